@@ -1,0 +1,55 @@
+"""Calling an engine: relayed where the client speaks its format, and translated by litellm otherwise."""
+
+import asyncio
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from router.engines.attempt import Attempt, Reply
+from router.types import Offer, Request
+
+if TYPE_CHECKING:
+    from router.engines.translation.translator import Translator
+
+__all__ = ["Attempt", "Engines", "Reply"]
+
+
+class Engines:
+    """Make it inside a running event loop."""
+
+    def __init__(self) -> None:
+        # Imported here, so that commands which only decide never load aiohttp.
+        from router.engines.relay import Relay
+
+        self._relay = Relay()
+        self._translator: Translator | None = None
+
+    def relays(self, request: Request, offer: Offer) -> bool:
+        engine = offer.engine
+        # A subscription's login is good only for Claude Code's own request, as it was written.
+        return request.format in engine.formats and (engine.relay or engine.billing == "subscription")
+
+    async def prepare(self, request: Request, offer: Offer) -> None:
+        """Load litellm if this pair needs it. That takes seconds, so do it before taking a hold."""
+        if not self.relays(request, offer):
+            await self._translation()
+
+    async def call(self, attempt: Attempt) -> Reply:
+        """One try, which raises only EngineFailure. A stream is returned once its first content is here."""
+        if self.relays(attempt.request, attempt.offer):
+            return await self._relay.call(attempt)
+        return await (await self._translation()).call(attempt)
+
+    async def count_tokens(self, attempt: Attempt) -> Reply | None:
+        """The provider's own count, where it speaks the client's format."""
+        if attempt.request.format not in attempt.offer.engine.formats:
+            return None
+        return await self._relay.count_tokens(attempt)
+
+    async def close(self) -> None:
+        await self._relay.close()
+
+    async def _translation(self) -> "Translator":
+        if self._translator is None:
+            module = await asyncio.to_thread(import_module, "router.engines.translation.translator")
+            self._translator = self._translator or module.Translator(self._relay)
+        return self._translator
