@@ -115,6 +115,8 @@ class Request(Struct, kw_only=True):
     service_tier: str | None = None
     speed: str | None = None
     region: str | None = None
+    turns: list[Raw] = []
+    """The messages of the history, undecoded. The last of `parts` describe them, one each."""
 
 
 class Caller(Struct, frozen=True, kw_only=True):
