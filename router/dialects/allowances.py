@@ -1,0 +1,51 @@
+"""What is held for input whose size in tokens only the provider can tell. The real count is what is booked."""
+
+from typing import Literal, NamedTuple
+
+from router.types import Ability
+
+Medium = Literal["image", "document", "audio", "video"]
+
+SERVER_TOOL_USES = 5
+"""For each tool that the provider runs, when the request sets no limit of its own."""
+
+
+class Allowance(NamedTuple):
+    """In tokens."""
+
+    most: int
+    likely: int
+
+
+IMAGE = Allowance(12_000, 1_600)
+"""Providers scale an image down, so its size in bytes does not matter."""
+REMOTE_FILE = Allowance(300_000, 10_000)
+"""A document, recording or video given by URL or file id."""
+LARGEST_FILE = Allowance(1_000_000, 100_000)
+
+NEEDS: dict[Medium, tuple[Ability, ...]] = {
+    "image": ("images",),
+    "document": ("documents",),
+    "audio": ("audio",),
+    "video": ("images", "audio"),
+}
+
+
+def allowance(medium: Medium, inline_bytes: int) -> Allowance:
+    """`inline_bytes` counts base64, and is 0 for a file that the provider fetches."""
+    if medium == "image":
+        return IMAGE
+    if not inline_bytes:
+        return REMOTE_FILE
+    # Speech is 32 tokens a second, and at least 1 KB. A PDF's text is compressed, and each page is an image too.
+    most, likely = (
+        (1_000 + inline_bytes // 20, 100 + inline_bytes // 600)
+        if medium == "audio"
+        else (20_000 + inline_bytes, 1_600 + inline_bytes // 100)
+    )
+    return Allowance(min(most, LARGEST_FILE.most), min(likely, LARGEST_FILE.likely))
+
+
+def medium_of(mime_type: str) -> Medium:
+    media: dict[str, Medium] = {"image": "image", "audio": "audio", "video": "video"}
+    return media.get(mime_type.partition("/")[0].lower(), "document")

@@ -1,0 +1,141 @@
+"""The turns and content blocks of Chat, Messages and Responses, which differ in little but their names."""
+
+from typing import Any
+
+from msgspec import Raw, Struct
+from msgspec.json import Decoder
+
+from router.dialects.allowances import Medium
+from router.dialects.fields import parse
+from router.dialects.prompt import Prompt, Voice
+from router.errors import BadRequest
+
+_ABSENT = Raw()
+_SHORT_LIVED = (None, "5m", "30m")
+_LONGEST_ADDRESS = 8192
+_MEDIA: dict[str | None, Medium] = {
+    **dict.fromkeys(("image", "image_url", "input_image", "computer_screenshot"), "image"),
+    "image_generation_call": "image",
+    **dict.fromkeys(("document", "file", "input_file"), "document"),
+    **dict.fromkeys(("input_audio", "audio", "audio_url"), "audio"),
+    **dict.fromkeys(("video", "video_url", "input_video"), "video"),
+}
+
+
+class CacheMark(Struct, gc=False):
+    ttl: str | None = None
+
+    @property
+    def long(self) -> bool:
+        return self.ttl not in _SHORT_LIVED
+
+
+class Source(Struct, gc=False):
+    """Where an attachment's bytes are."""
+
+    type: str | None = None
+    data: Raw = _ABSENT
+    file_data: Raw = _ABSENT
+    url: Raw = _ABSENT
+    content: "Content" = None
+
+
+class Block(Struct, gc=False):
+    """A turn, or a piece of one. Only what bears on routing and cost is decoded."""
+
+    type: str | None = None
+    role: str | None = None
+    id: Any = None
+    text: Any = None
+    content: "Content" = None
+    output: "Content" = None
+    tool_calls: "list[Block] | None" = None
+    tools: Raw = _ABSENT
+    cache_control: CacheMark | None = None
+    prompt_cache_breakpoint: CacheMark | None = None
+    source: Source | str | None = None
+    image_url: Source | str | None = None
+    video_url: Source | str | None = None
+    audio_url: Source | str | None = None
+    input_audio: Source | None = None
+    audio: Source | None = None
+    file: Source | None = None
+    file_data: Raw = _ABSENT
+    result: Raw = _ABSENT
+
+
+Content = str | Block | list[Block | str] | None
+CONTENT: Decoder[Content] = Decoder(Content)
+MARK: Decoder[CacheMark | None] = Decoder(CacheMark | None)
+_TURNS = Decoder(list[Block])
+
+
+def read_turns(prompt: Prompt, *, roles_required: bool = True) -> list[Block]:
+    raws = prompt.split_history('{"role": "user", "content": "Hello"}')
+    turns = parse(prompt.request.fields[prompt.history], _TURNS, prompt.history)
+    for raw, turn in zip(raws, turns, strict=True):
+        if not turn.role and (roles_required or not (turn.type or turn.id)):
+            raise BadRequest(f'{prompt.history}[{raws.index(raw)}] has no role; add one, such as "user"')
+        inspect(prompt, turn)
+        prompt.add(raw)
+    prompt.follow(turns, _voice, _texts)
+    return turns
+
+
+def inspect(prompt: Prompt, content: Content) -> None:
+    """Note the attachments and cache marks, however deep in tool results they lie."""
+    pending: list[Content] = [content]
+    for block in pending:
+        if isinstance(block, Block):
+            if mark := block.cache_control or block.prompt_cache_breakpoint:
+                prompt.mark_cache(long=mark.long)
+            if block.type in _MEDIA or block.audio:
+                pending.append(_attach(prompt, block))
+            if block.content and type(block.content) is not str:
+                pending.append(block.content)
+            if block.output:
+                pending.append(block.output)
+            if block.tool_calls:
+                pending += block.tool_calls
+        elif isinstance(block, list):
+            pending += block
+
+
+def _attach(prompt: Prompt, block: Block) -> Content:
+    """Returns the blocks within a document that is made of them."""
+    source = block.source or block.image_url or block.file or block.input_audio
+    source = source or block.audio or block.video_url or block.audio_url
+    if not isinstance(source, Source):
+        inline = len(source) if source and source.startswith("data:") else 0
+        inline = inline or _inline_size(block.file_data) or _inline_size(block.result)
+    elif source.type in ("text", "content"):
+        return source.content
+    else:
+        inline = _inline_size(source.data) or _inline_size(source.file_data)
+        inline = inline or (len(source.url) if memoryview(source.url)[:6] == b'"data:' else 0)
+    prompt.attach(_MEDIA.get(block.type, "audio"), inline)
+    return None
+
+
+def _inline_size(data: Raw) -> int:
+    is_address = len(data) < _LONGEST_ADDRESS and b"://" in bytes(data)
+    return 0 if is_address or len(data) <= len("null") else len(data)
+
+
+def _voice(turn: Block) -> Voice:
+    if turn.role == "user":
+        blocks = turn.content if isinstance(turn.content, list) else ()
+        return "tool" if any(isinstance(b, Block) and b.type == "tool_result" for b in blocks) else "human"
+    if turn.role in ("tool", "function") or (turn.type or "").endswith("_output"):
+        return "tool"
+    if turn.role in ("system", "developer") or turn.type == "additional_tools":
+        return "system"
+    return "model"
+
+
+def _texts(turn: Block) -> list[str]:
+    if turn.role != "user" or not turn.content:
+        return []
+    blocks = turn.content if isinstance(turn.content, list) else [turn.content]
+    texts = (block if isinstance(block, str) else block.text for block in blocks)
+    return [text for text in texts if text and isinstance(text, str)]
