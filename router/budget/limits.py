@@ -32,6 +32,9 @@ class Amounts(Struct, gc=False):
         self.output_tokens += sign * other.output_tokens
         self.requests += sign * other.requests
 
+    def row(self) -> tuple[int, int, int, int]:
+        return self.usd, self.tokens, self.output_tokens, self.requests
+
     def __getitem__(self, measure: Measure) -> int:
         amount: int = getattr(self, measure)
         return amount
@@ -58,6 +61,8 @@ class Standing(Struct, kw_only=True):
 
     budget: Budget
     label: str | None = None
+    bucket: str
+    """Its name in the ledger."""
     scope: str
     """Which calls it counts: see `store.scopes`."""
     window: Window | None
@@ -86,6 +91,13 @@ class Standing(Struct, kw_only=True):
         if self.limit is None:
             return 0.0
         return used * 100 / self.limit if self.limit else 100.0
+
+    @property
+    def pauses(self) -> bool:
+        return self.budget.hard and not self.budget.steer
+
+    def start(self, now: Micros) -> Micros:
+        return max(self.window.start(now), self.since) if self.window else self.since
 
     @property
     def title(self) -> str:

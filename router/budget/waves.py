@@ -9,7 +9,6 @@ class WavePlan(Struct, frozen=True, kw_only=True):
     pool: Nanos
     count: int
     started_at: Micros
-    project: str | None = None
     shares: dict[str, Nanos] = {}
     """Of the waves that have started, in order."""
     excused: str | None = None

@@ -42,6 +42,11 @@ class Rolling:
         """When what is spent now stops counting."""
         return now + self.length
 
+    @property
+    def name(self) -> str:
+        """Exact and quick to make, for a key."""
+        return f"{self.length}us"
+
     def __str__(self) -> str:
         return format_duration(self.length)
 
@@ -57,8 +62,12 @@ class Calendar:
     def end(self, now: Micros) -> Micros:
         return _edges(self.period, self.zone, now // MINUTE)[1]
 
-    def __str__(self) -> str:
+    @property
+    def name(self) -> str:
         return f"{self.period} ({self.zone})"
+
+    def __str__(self) -> str:
+        return self.name
 
 
 Window = Rolling | Calendar

@@ -1,0 +1,50 @@
+"""The ledger's rows: one for each call."""
+
+import os
+
+from msgspec.structs import astuple
+
+from router.store.database import Database, Row
+from router.store.meters import Meters
+from router.types import Call, Micros
+
+COLUMNS = Call.__struct_fields__
+INSERT = f"INSERT INTO calls VALUES ({', '.join('?' * len(COLUMNS))}) ON CONFLICT (id) DO NOTHING"
+
+
+def new_id(kind: str, now: Micros) -> str:
+    """In order of time, so that new rows land together in an index."""
+    return f"{kind}_{now:013x}{os.urandom(4).hex()}"
+
+
+def from_row(row: Row) -> Call:
+    call = Call(**dict(zip(COLUMNS, row, strict=True)))
+    call.estimated = bool(call.estimated)
+    return call
+
+
+class Calls:
+    def __init__(self, database: Database, meters: Meters) -> None:
+        self._database, self._meters = database, meters
+
+    def add(self, call: Call) -> bool:
+        """False if a call with its id is there already."""
+        added = self._database.execute(INSERT, astuple(call)).rowcount > 0
+        if added:
+            self._meters.count(call)
+        return added
+
+    def replace(self, old: Call, new: Call) -> None:
+        self._database.execute("DELETE FROM calls WHERE id = ?", (old.id,))
+        self._meters.count(old, -1)
+        self.add(new)
+
+    def get(self, call_id: str) -> Call | None:
+        row = self._database.execute("SELECT * FROM calls WHERE id = ?", (call_id,)).fetchone()
+        return from_row(row) if row else None
+
+    def with_reply(self, reply_id: str) -> Call | None:
+        """The call that first gave this reply."""
+        sql = "SELECT * FROM calls WHERE reply_id = ? ORDER BY at LIMIT 1"
+        row = self._database.execute(sql, (reply_id,)).fetchone()
+        return from_row(row) if row else None

@@ -1,0 +1,145 @@
+"""Running totals, so that admission never sums the history.
+
+A meter is a cache of one sum over `calls`. Any of them may be deleted, and is then built again from the rows.
+"""
+
+from msgspec import Struct
+
+from router.budget.limits import Amounts, Measure
+from router.budget.windows import Window
+from router.store.database import Database
+from router.store.scopes import condition, scopes_of
+from router.types import Call, Micros
+
+MOST_REMEMBERED = 50_000
+END_OF_TIME = 2**62
+
+AMOUNT_SQL: dict[Measure, str] = {
+    "usd": "cost",
+    "tokens": "input_tokens + cache_create_tokens + output_tokens",
+    "output_tokens": "output_tokens",
+    "requests": "CASE WHEN outcome = 'error' THEN 0 ELSE 1 END",
+}
+_SUMS = ", ".join(f"CAST(COALESCE(SUM({amount}), 0) AS BIGINT)" for amount in AMOUNT_SQL.values())
+_SAVE = """
+    INSERT INTO meters VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (scope, span) DO UPDATE
+    SET since = excluded.since, oldest = excluded.oldest, usd = excluded.usd, tokens = excluded.tokens,
+        output_tokens = excluded.output_tokens, requests = excluded.requests
+"""
+
+
+class Meter(Struct, gc=False):
+    since: Micros
+    oldest: Micros | None
+    """No call that it counts is earlier."""
+    total: Amounts
+
+
+class Meters:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._by_scope: dict[str, dict[str, Meter]] = {}
+        self.unsaved: dict[tuple[str, str], Meter] = {}
+        self.changed = False
+
+    def read(self, scope: str, window: Window | None, reset_at: Micros, now: Micros) -> Meter:
+        span = _span(window, reset_at)
+        start = max(window.start(now), reset_at) if window else reset_at
+        meters = self._of(scope)
+        meter = meters.get(span)
+        if meter and start >= meter.since and (meter.oldest is None or meter.oldest >= start):
+            return meter
+        if meter and meter.oldest is not None and 0 < start - meter.oldest < now - start:
+            meter.total.add(self._sum(scope, meter.since, start), -1)
+            meter.since, meter.oldest = start, self._oldest(scope, start)
+        else:
+            # It is new, or the clock went back, or so much has aged out that counting what is left is quicker.
+            meter = meters[span] = Meter(start, self._oldest(scope, start), self._sum(scope, start))
+        self.unsaved[scope, span] = meter
+        return meter
+
+    def count(self, call: Call, sign: int = 1) -> None:
+        """Follow a row that was added to `calls`, or with a sign of -1, taken out."""
+        self.changed = True
+        amounts, scopes = Amounts.of(call), scopes_of(call)
+        self._load(scopes)
+        for scope in scopes:
+            for span, meter in self._by_scope[scope].items():
+                if call.at >= meter.since:
+                    meter.total.add(amounts, sign)
+                    if meter.oldest is None or call.at < meter.oldest:
+                        meter.oldest = call.at
+                    self.unsaved[scope, span] = meter
+
+    def time_of_total(self, scope: str, since: Micros, measure: Measure, amount: int) -> Micros | None:
+        """The time of the call with which the calls from `since` on first add up to `amount`."""
+        where, values = condition(scope)
+        row = self._database.execute(
+            f"""SELECT at FROM (
+                    SELECT at, SUM({AMOUNT_SQL[measure]}) OVER (ORDER BY at) AS total
+                    FROM calls WHERE {where} AND at >= ?
+                ) AS running WHERE total >= ? LIMIT 1""",
+            (*values, since, amount),
+        ).fetchone()
+        return row[0] if row else None
+
+    def estimated_part(self, scope: str, since: Micros, measure: Measure) -> int:
+        return self._sum(scope, since, only="AND estimated")[measure]
+
+    def drop(self) -> None:
+        """For after `calls` was changed in bulk."""
+        self._database.execute("DELETE FROM meters")
+        self.forget()
+        self.changed = True
+
+    def drop_span(self, window: Window | None, reset_at: Micros) -> None:
+        self.save()
+        self._database.execute("DELETE FROM meters WHERE span = ?", (_span(window, reset_at),))
+        self.forget()
+        self.changed = True
+
+    def save(self) -> None:
+        if self.unsaved:
+            self._database.executemany(
+                _SAVE,
+                [
+                    (scope, span, meter.since, meter.oldest, *meter.total.row())
+                    for (scope, span), meter in self.unsaved.items()
+                ],
+            )
+            self.unsaved.clear()
+            self.changed = True
+        if len(self._by_scope) > MOST_REMEMBERED:
+            self.forget()
+
+    def forget(self) -> None:
+        self._by_scope.clear()
+        self.unsaved.clear()
+
+    def _of(self, scope: str) -> dict[str, Meter]:
+        if scope not in self._by_scope:
+            self._load([scope])
+        return self._by_scope[scope]
+
+    def _load(self, scopes: list[str]) -> None:
+        if missing := [scope for scope in scopes if scope not in self._by_scope]:
+            marks = ", ".join("?" * len(missing))
+            rows = self._database.execute(f"SELECT * FROM meters WHERE scope IN ({marks})", missing)
+            self._by_scope.update((scope, {}) for scope in missing)
+            for scope, span, since, oldest, *total in rows.fetchall():
+                self._by_scope[scope][span] = Meter(since, oldest, Amounts(*total))
+
+    def _sum(self, scope: str, since: Micros, until: Micros = END_OF_TIME, only: str = "") -> Amounts:
+        where, values = condition(scope)
+        sql = f"SELECT {_SUMS} FROM calls WHERE {where} AND at >= ? AND at < ? {only}"
+        return Amounts(*self._database.execute(sql, (*values, since, until)).fetchone())
+
+    def _oldest(self, scope: str, since: Micros) -> Micros | None:
+        where, values = condition(scope)
+        sql = f"SELECT at FROM calls WHERE {where} AND at >= ? ORDER BY at LIMIT 1"
+        row = self._database.execute(sql, (*values, since)).fetchone()
+        return row[0] if row else None
+
+
+def _span(window: Window | None, reset_at: Micros) -> str:
+    return f"{window.name if window else 'all'} from {reset_at}"
