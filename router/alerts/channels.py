@@ -47,7 +47,6 @@ def channels(settings: AlertSettings) -> list[Channel]:
 
 
 def _post(url: str, event: Event) -> None:
-    # requests comes with Apprise. It handles a password in the URL, web proxies and certificates.
     import requests
 
     try:
@@ -78,10 +77,10 @@ def _notify(url: str, event: Event) -> None:
     from apprise import Apprise, NotifyFormat, NotifyType
 
     # Apprise's own log lines quote URLs.
-    logging.getLogger("apprise").disabled = True
+    logging.getLogger("apprise").setLevel(logging.CRITICAL + 1)
     service = Apprise()
     if not service.add(url):
-        raise Undelivered("Apprise cannot use this URL here; see https://appriseit.com/services for its form")
+        raise Undelivered("Apprise cannot use this URL here; `apprise --details` lists the forms and needs")
     kind = {"warn": NotifyType.WARNING, "critical": NotifyType.FAILURE}.get(event.level, NotifyType.INFO)
     if not service.notify(event.text, "budget-router", notify_type=kind, body_format=NotifyFormat.TEXT):
         raise Undelivered("the service did not take it; `apprise -vv -b test URL` shows why")

@@ -25,8 +25,10 @@ class Courier:
 
     def send(self, event: Event) -> None:
         """Returns at once. Any thread may call it."""
+        # The text may quote a provider, whose control characters a terminal would obey.
+        line = "".join(character if character.isprintable() else " " for character in event.text)
         # Never below WARNING, which is all that Python shows where nobody has set logging up.
-        log.log(logging.ERROR if event.level == "critical" else logging.WARNING, "%s", event.text)
+        log.log(logging.ERROR if event.level == "critical" else logging.WARNING, "%s", line)
         for lane in self._lanes:
             if lane.channel.wants(event):
                 lane.add(event)
