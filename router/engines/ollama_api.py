@@ -19,6 +19,8 @@ from router.types import Engine
 
 TIMEOUT = 2.0
 """Seconds. Commands that must feel instant wait on this."""
+SHOW_TIMEOUT = 20.0
+"""Seconds. The first look at a model reads its file, and by then Ollama is known to be up."""
 PULL_TIMEOUT = 600.0
 """Seconds of silence: Ollama says nothing while it verifies a large download."""
 OLDEST_VERSION = (0, 12, 6)
@@ -132,7 +134,7 @@ def pull(engine: Engine, name: str) -> Iterator[Step]:
 
 
 def _get(engine: Engine, path: str, shape: type[Shape], model: str = "") -> Shape:
-    with _ask(engine, path, model, TIMEOUT) as reply:
+    with _ask(engine, path, model, SHOW_TIMEOUT if model else TIMEOUT) as reply:
         return msgspec.json.decode(reply.read(), type=shape)
 
 
