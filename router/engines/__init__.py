@@ -47,6 +47,8 @@ class Engines:
 
     async def close(self) -> None:
         await self._relay.close()
+        if self._translator:
+            await self._translator.close()
 
     async def _translation(self) -> "Translator":
         if self._translator is None:

@@ -1,0 +1,27 @@
+"""Translation between wire formats, by litellm's transformers over our own connections.
+
+    client's format -> Chat -> provider's format      formats/, conversation.py, providers/
+    client's format <- Chat <- provider's format      answer.py
+
+litellm's top-level calls add logging, retries and a stream wrapper that cost several times the translation,
+and hide the provider's bytes. They are kept for providers with no dialect here, in elsewhere.py.
+
+Importing this package imports litellm, which takes seconds: do it in a thread.
+"""
+
+import logging
+import os
+import warnings
+
+# Without these, importing litellm downloads two files and loads any `.env` that it finds.
+os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
+os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
+os.environ["LITELLM_MODE"] = "PRODUCTION"
+
+import litellm
+
+litellm.disable_hf_tokenizer_download = True
+litellm.suppress_debug_info = True
+# It warns of each setting that it fits, and quotes prompts in its errors.
+logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
+warnings.filterwarnings("ignore", ".*using the `ReadOnly` qualifier", UserWarning)

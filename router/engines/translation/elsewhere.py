@@ -1,0 +1,105 @@
+"""Providers with no dialect here, such as Bedrock or Groq: litellm makes the call, and its usage is booked."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import litellm
+import openai
+from msgspec import json
+
+from router.engines import failures
+from router.engines.attempt import Attempt
+from router.engines.translation.providers.openai import OpenAIChat
+from router.engines.translation.shapes import Json
+from router.types import Usage
+
+_OWN_CREDENTIALS = ("bedrock", "sagemaker", "vertex_ai")
+"""These sign in through their cloud's own tools."""
+
+
+class Elsewhere(OpenAIChat):
+    reads_own_reasoning = False
+
+    def request(self, messages: list[Json], settings: Json) -> Json:
+        usage = {"stream_options": {"include_usage": True}} if self.attempt.request.stream else {}
+        return {"messages": messages, **settings, **usage}
+
+    def fetches(self, url: str, kind: str) -> bool:
+        return True
+
+
+async def complete(attempt: Attempt, body: Json) -> Json:
+    async with _calling(attempt) as target:
+        return _metered(attempt, await litellm.acompletion(**body, **target))
+
+
+async def embed(attempt: Attempt, body: Json) -> Json:
+    async with _calling(attempt) as target:
+        return _metered(attempt, await litellm.aembedding(**body, **target))
+
+
+async def stream(attempt: Attempt, body: Json) -> AsyncGenerator[list[Json], None]:
+    reading = attempt.reading
+    async with _calling(attempt) as target:
+        chunks = await litellm.acompletion(**body, **target)
+        try:
+            async for chunk in chunks:
+                event = _metered(attempt, chunk)
+                for choice in event["choices"]:
+                    said = choice["delta"].get("content") or choice["delta"].get("reasoning_content") or ""
+                    calls = choice["delta"].get("tool_calls", ())
+                    reading.output_bytes += len(said.encode()) + sum(len(json.encode(c)) for c in calls)
+                yield [event]
+            # Where the provider gave no count, litellm has made one up.
+            reading.counted = reading.counted and any(
+                getattr(c, "usage", None) for c in chunks.chunks[:-1] or chunks.chunks
+            )
+        finally:
+            await chunks.aclose()
+
+
+@asynccontextmanager
+async def _calling(attempt: Attempt) -> AsyncIterator[Json]:
+    offer, reading = attempt.offer, attempt.reading
+    engine = offer.engine
+    # Given no key, litellm would look for one, and some providers settle for OpenAI's.
+    key = engine.api_key or (None if engine.provider.startswith(_OWN_CREDENTIALS) else "none")
+    reading.billable = True
+    try:
+        yield {
+            "model": offer.model,
+            "api_base": engine.api_base,
+            "api_key": key,
+            "timeout": engine.timeout,
+            "max_retries": 0,
+            "drop_params": True,
+        }
+    except litellm.Timeout:
+        raise failures.from_exception(offer, TimeoutError()) from None
+    except openai.APIError as error:  # The root of litellm's own errors.
+        reading.billable = bool(reading.output_bytes)
+        status, headers = getattr(error, "status_code", 500), getattr(error, "litellm_response_headers", None)
+        body = json.encode({"error": {"message": error.message.partition("Traceback")[0]}})
+        raise failures.from_reply(offer, status, headers or {}, body, same_format=False) from None
+
+
+def _metered(attempt: Attempt, answer: Any) -> Json:
+    reply: Json = answer.model_dump(exclude_none=True, warnings=False)
+    usage = reply.get("usage", {})
+    if prompt := usage.get("prompt_tokens"):
+        details = usage.get("prompt_tokens_details", {})
+        read = details.get("cached_tokens", 0)
+        written = details.get("cache_write_tokens") or details.get("cache_creation_tokens", 0)
+        long = details.get("cache_creation_token_details", {}).get("ephemeral_1h_input_tokens", 0)
+        counts = Usage(
+            input=max(0, prompt - read - written),
+            output=usage.get("completion_tokens", 0),
+            cache_read=read,
+            cache_write=max(0, written - long),
+            cache_write_long=long,
+            web_searches=details.get("web_search_requests", 0),
+            service_tier=reply.get("service_tier"),
+        )
+        attempt.reading.usage, attempt.reading.counted = (counts,), True
+    return reply

@@ -1,0 +1,72 @@
+"""What every provider supplies."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from functools import lru_cache
+from typing import Any, ClassVar, NamedTuple
+
+from router.engines.attempt import Attempt
+from router.engines.translation.shapes import Json
+from router.types import Format
+
+
+class Piece(NamedTuple):
+    """An event that adds `holder[field]` to a text, and says nothing else."""
+
+    text_id: Hashable
+    holder: Json
+    field: str
+
+
+class Provider(ABC):
+    """One request, and its reply."""
+
+    format: ClassVar[Format]
+    parts: ClassVar[frozenset[str]] = frozenset(("text", "image_url", "file"))
+    """The kinds of content that it takes from a user or a tool."""
+    reads_own_reasoning: ClassVar[bool] = False
+    """It takes back the unsigned reasoning of earlier turns."""
+    offers_choices: ClassVar[bool] = False
+
+    def __init__(self, attempt: Attempt) -> None:
+        self.attempt = attempt
+        self.model = attempt.offer.bare_model
+        caps = [cap for cap in (attempt.output_cap, attempt.request.output_cap) if cap is not None]
+        self.cap = min(*caps, attempt.offer.max_output) if caps else None
+        self.headers: dict[str, str] = {}
+        self.reasoning_tokens = 0
+        self.options: Json = {"drop_params": True}
+        """What litellm calls `litellm_params`."""
+
+    @abstractmethod
+    def request(self, messages: list[Json], settings: Json) -> Json: ...
+
+    @abstractmethod
+    def parse(self, event: Json) -> list[Json]:
+        """A streamed event's choices."""
+
+    @abstractmethod
+    def piece(self, event: Json) -> Piece | None: ...
+
+    def whole(self, reply: Json) -> list[Json]:
+        """Some providers' replies have the shape of one streamed event."""
+        return [choice | {"message": choice.pop("delta")} for choice in self.parse(reply)]
+
+    def fetches(self, url: str, kind: str) -> bool:
+        """Whether the provider takes a link in this kind of part, or needs the bytes."""
+        return False
+
+    def map_settings(self, config: Any, settings: Json) -> Json:
+        supported = _supported(type(config), self.model)
+        taken = {name: value for name, value in settings.items() if name in supported}
+        mapped: Json = config.map_openai_params(taken, {}, self.model, True)
+        return mapped
+
+    def choices_of(self, answer: Any) -> list[Json]:
+        self.model = answer.model or self.model
+        return [choice.model_dump(exclude_none=True, warnings=False) for choice in answer.choices]
+
+
+@lru_cache(256)
+def _supported(config: Any, model: str) -> frozenset[str]:
+    return frozenset(config().get_supported_openai_params(model))
