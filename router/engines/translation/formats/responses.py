@@ -149,7 +149,10 @@ class Responses(ClientFormat):
         if item.get("type") == "custom_tool_call" and item["name"] in self._namespaces:
             item["namespace"] = self._namespaces[item["name"]]
         if item.get("type") == "reasoning":
-            item.setdefault("summary", [])
+            # litellm shapes it like a message, which OpenAI's SDK cannot read.
+            item.pop("role", None)
+            texts = [{"type": "summary_text", "text": part["text"]} for part in item.pop("content", ())]
+            item["summary"] = item.get("summary") or texts
 
 
 def _check(item: Json) -> None:
