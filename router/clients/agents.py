@@ -14,6 +14,7 @@ _ASKS_FOR_TITLE = re.compile(
     rb"title generator|isNewTopic|\b(?:generat|writ|creat|extract|com(?:e|ing) up with)[^.]{0,80}\btitle\b",
     re.IGNORECASE,
 )
+_SYSTEM_ROLE = re.compile(rb'"role": ?"(?:system|developer)"')
 _ASKS_FOR_SUMMARY = re.compile(r"\bsummary\b|\bsummari[sz]|state_snapshot", re.IGNORECASE)
 
 
@@ -73,7 +74,7 @@ def is_side_call(agent: Agent, headers: Mapping[str, str], request: Request) -> 
         return False
     fields = request.fields
     instructions = fields.get("system") or fields.get("instructions") or fields.get("systemInstruction")
-    if not instructions and len(request.turns) > 1:
+    if not instructions and request.turns and _SYSTEM_ROLE.search(request.turns[0]):
         instructions = request.turns[0]
     return (
         instructions is not None

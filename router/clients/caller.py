@@ -57,7 +57,7 @@ def read_caller(headers: Mapping[str, str], request: Request | None) -> Caller:
 
 
 def _label(text: str) -> str:
-    label = unquote(text).strip()
+    label = unquote(text, errors="surrogateescape").strip()
     if len(label) > LONGEST_LABEL or not label.isprintable():
         raise ValueError(f"a label is at most {LONGEST_LABEL} printable characters, percent-encoded as UTF-8")
     return label

@@ -1,4 +1,4 @@
-"""What is held for input whose size in tokens only the provider can tell. The real count is what is booked."""
+"""What is held for input that only the provider can measure. Its real count is what is booked."""
 
 from typing import Literal, NamedTuple
 
@@ -37,7 +37,8 @@ def allowance(medium: Medium, inline_bytes: int) -> Allowance:
         return IMAGE
     if not inline_bytes:
         return REMOTE_FILE
-    # Speech is 32 tokens a second, and at least 1 KB. A PDF's text is compressed, and each page is an image too.
+    # A second of speech is 32 tokens, and at least 1 KB.
+    # A PDF's text is compressed, and each of its pages counts as an image too.
     most, likely = (
         (1_000 + inline_bytes // 20, 100 + inline_bytes // 600)
         if medium == "audio"

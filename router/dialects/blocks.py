@@ -6,7 +6,7 @@ from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
 from router.dialects.allowances import Medium
-from router.dialects.fields import parse
+from router.dialects.fields import parse, starts_with
 from router.dialects.prompt import Prompt, Voice
 from router.errors import BadRequest
 
@@ -112,7 +112,7 @@ def _attach(prompt: Prompt, block: Block) -> Content:
         return source.content
     else:
         inline = _inline_size(source.data) or _inline_size(source.file_data)
-        inline = inline or (len(source.url) if memoryview(source.url)[:6] == b'"data:' else 0)
+        inline = inline or (len(source.url) if starts_with(source.url, b'"data:') else 0)
     prompt.attach(_MEDIA.get(block.type, "audio"), inline)
     return None
 

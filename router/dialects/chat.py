@@ -120,9 +120,8 @@ class Chat(Dialect):
                 raise BadRequest(
                     f"{name} could take the answer past its cap; use max_completion_tokens and n"
                 )
-        request.output_cap = min(
-            filter(None, [optional(fields, cap, POSITIVE) for cap in CAPS]), default=None
-        )
+        caps = [optional(fields, name, POSITIVE) for name in CAPS]
+        request.output_cap = min((cap for cap in caps if cap), default=None)
         request.choices = optional(fields, "n", CHOICES) or 1
         asks_for_usage(request)  # so that a wrong shape is refused now, and not in mid-stream
         if (output := optional(fields, "response_format", OUTPUT_FORMAT)) and output.is_json:

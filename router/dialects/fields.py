@@ -12,6 +12,8 @@ T = TypeVar("T")
 Fields: TypeAlias = dict[str, Raw]
 
 MOST_FIELDS = 1000
+MOST_OBJECTS = 500_000
+"""Counted by their opening braces, in text too. A million tokens of JSON have a few times fewer."""
 SAFE_DEPTH = 200
 """Always read. The parser gives up at the interpreter's recursion limit, which is some way past this."""
 
@@ -38,6 +40,8 @@ def split_body(body: bytes) -> Fields:
     """A field given twice keeps its last value, and only that one is passed on."""
     if not body:
         raise BadRequest("the body is empty; send a JSON object")
+    if len(body) > 2 * MOST_OBJECTS and body.count(b"{") > MOST_OBJECTS:
+        raise TooLarge(f"the body has more than {MOST_OBJECTS:,} JSON objects; send less at once")
     fields = parse(body.removeprefix(b"\xef\xbb\xbf"), OBJECT, "the body")
     if len(fields) > MOST_FIELDS:
         raise TooLarge(f"the body has {len(fields):,} fields; the most is {MOST_FIELDS:,}")
@@ -58,6 +62,10 @@ def model_of(fields: Fields) -> str:
 def is_set(fields: Fields, name: str) -> bool:
     raw = fields.get(name)
     return raw is not None and (len(raw) > 5 or bytes(raw) not in (b"null", b"false", b"[]", b"{}", b'""'))
+
+
+def starts_with(value: Raw, prefix: bytes) -> bool:
+    return bytes(memoryview(value)[: len(prefix)]) == prefix
 
 
 def raw(value: object) -> Raw:

@@ -8,7 +8,7 @@ from msgspec.json import Decoder, encode
 
 from router.dialects.allowances import SERVER_TOOL_USES, medium_of
 from router.dialects.dialect import Dialect, event
-from router.dialects.fields import NAME, OBJECT, Fields, is_set, optional, parse, raw
+from router.dialects.fields import NAME, OBJECT, Fields, is_set, optional, parse, raw, starts_with
 from router.dialects.gemini_meter import GeminiMeter
 from router.dialects.prompt import Prompt, Voice
 from router.dialects.tools import billed_apart
@@ -85,7 +85,7 @@ class Gemini(Dialect):
         if is_set(fields, "generationConfig"):
             config = parse(fields["generationConfig"], OBJECT, "generationConfig")
             fields["generationConfig"] = raw(camel_case(config))
-        if "contents" in fields and memoryview(fields["contents"])[:1] == b"{":
+        if "contents" in fields and starts_with(fields["contents"], b"{"):
             fields["contents"] = raw([fields["contents"]])
         return fields
 

@@ -1,4 +1,4 @@
-"""Usage as Gemini reports it. The input count includes the cache, and the output count leaves out thoughts."""
+"""Usage as Gemini reports it. Its input includes the cache, and its output leaves out thoughts."""
 
 import re
 from typing import Any
@@ -71,7 +71,7 @@ class GeminiMeter(Meter):
         self.measure(event)
         if (call := event.find(b'"functionCall"')) >= 0:
             self.started = True
-            self.reading.output_bytes += event.find(b"}", call) - call
+            self.reading.output_bytes += max(0, event.find(b"}", call) - call)
         if not ordinary:
             self._read(data_of(event), whole=False)
         return True

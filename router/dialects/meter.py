@@ -21,7 +21,7 @@ _EVENT_NAME = re.compile(rb"event: ?([\w.]+)")
 
 
 def string_after(*keys: str) -> re.Pattern[bytes]:
-    """Finds a non-empty string value without decoding. A quote within a string is escaped, so text cannot pose as a key."""
+    """Finds a non-empty string undecoded. Quotes within strings are escaped, so no text can pose as a key."""
     return re.compile(rb'"(?:%b)": ?"(?!")([^"\\]*+(?:\\.[^"\\]*+)*+)' % "|".join(keys).encode())
 
 
@@ -97,7 +97,8 @@ class Meter:
     def end(self) -> bytes:
         """The stream has closed cleanly. Returns a last event that lacked its blank line."""
         rest = data_of(bytes(self._pending))
-        return self.feed(b"\n\n") if rest == b"[DONE]" or lenient(rest, _ANY_JSON) else b""
+        is_whole = rest == b"[DONE]" or lenient(rest, _ANY_JSON) is not None
+        return self.feed(b"\n\n") if is_whole else b""
 
     def read_event(self, event: bytes) -> bool:
         """False keeps the event from the client."""

@@ -8,7 +8,7 @@ from xxhash import xxh3_64_intdigest as digest
 
 from router.dialects.blocks import CONTENT, inspect, read_turns
 from router.dialects.dialect import COMMENT, Dialect, event, from_openai_sdk, openai_error
-from router.dialects.fields import FLAG, NAME, POSITIVE, Fields, Guarded, is_set, optional
+from router.dialects.fields import FLAG, NAME, POSITIVE, Fields, Guarded, is_set, optional, starts_with
 from router.dialects.meter import ABSENT, Meter, data_of, lenient, name_of, string_after
 from router.dialects.openai_settings import SETTINGS, OutputFormat, read_settings
 from router.dialects.openai_usage import count_usage
@@ -132,8 +132,9 @@ class Responses(Dialect):
         inspect(prompt, optional(fields, "instructions", CONTENT))
         prompt.add_field("instructions")
         self._read_input(prompt)
-        if request.server_tools:
-            request.server_tools = optional(fields, "max_tool_calls", POSITIVE) or request.server_tools
+        most_uses = optional(fields, "max_tool_calls", POSITIVE)
+        if request.server_tools and most_uses:
+            request.server_tools = most_uses
         request.follows_up = request.follows_up or is_set(fields, "previous_response_id")
         # Compaction reads the whole conversation once more.
         prompt.finish(_SETTINGS, extra_passes=is_set(fields, "context_management"))
@@ -142,7 +143,7 @@ class Responses(Dialect):
         request = prompt.request
         if request.kept_history and not is_set(request.fields, "input"):
             return
-        if memoryview(request.fields.get("input", ABSENT))[:1] == b'"':
+        if starts_with(request.fields.get("input", ABSENT), b'"'):
             text = optional(request.fields, "input", _TEXT) or ""
             request.user_texts, request.opening = [text], digest(text.encode())
             prompt.add_field("input")

@@ -29,7 +29,8 @@ _GEMINI_METHODS: dict[Action, str] = {
 def url(offer: Offer, format: Format, action: Action = "answer") -> str:
     provider, base = offer.engine.provider, _base(offer.engine)
     if format == "gemini":
-        return f"{base}/models/{quote(offer.bare_model.removeprefix('models/'), safe='')}:{_GEMINI_METHODS[action]}"
+        model = quote(offer.bare_model.removeprefix("models/"), safe="")
+        return f"{base}/models/{model}:{_GEMINI_METHODS[action]}"
     if format == "ollama":
         return f"{base}/api/{'embed' if action == 'embed' else 'chat'}"
     if format == "messages":

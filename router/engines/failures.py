@@ -27,13 +27,14 @@ _LONGEST_DELAY = 32 * 86400
 
 _OVERFLOW = re.compile(
     r"prompt is too long|context_length_exceeded|maximum context length|maximum model length"
-    r"|input token count.{0,40}exceeds|exceeds? (?:the )?(?:available )?context|context (?:length|size) (?:of only|exceeded)"
-    r"|greater than the context length",
+    r"|input token count.{0,40}exceeds|exceeds? (?:the )?(?:available )?context"
+    r"|context (?:length|size) (?:of only|exceeded)|greater than the context length",
     re.IGNORECASE,
 )
 _OUT_OF_FUNDS = re.compile(
     r"enforced_spend_limit_reached|insufficient_quota|billing_hard_limit|credit balance is too low"
-    r"|reached your (?:specified )?(?:workspace )?API usage limits|(?:spending|spend) cap|credits are depleted"
+    r"|reached your (?:specified )?(?:workspace )?API usage limits|spend(?:ing)? cap"
+    r"|credits are depleted"
 )
 _DAILY_QUOTA = re.compile(r'"quotaId": ?"[^"]*PerDay')
 _RETRY_INFO = re.compile(r'"retryDelay": ?"([\d.]+)s"')
@@ -43,7 +44,8 @@ _KEY_REFUSED = re.compile(
     r"|not a valid model ID|Model Not Exist|model_not_found"
 )
 _CLIENT_S_OWN_OBJECT = re.compile(
-    r"item with id|previous.(?:response|message)|cachedcontent|\bfiles?\b|conversation|container|thread|moderation",
+    r"item with id|previous.(?:response|message)|cachedcontent|\bfiles?\b|conversation|container"
+    r"|thread|moderation",
     re.IGNORECASE,
 )
 _EVENT_STATUSES = {kind: status for status, kind in ERROR_TYPES.items()} | {
@@ -157,8 +159,8 @@ def _problem(body: bytes) -> dict[str, Any]:
             return problem
         case {"error": str(message)} | {"detail": str(message)}:
             return {"message": message}
-        case {"message": str()} as problem:
-            return dict(problem)
+        case {"message": str(message), **rest}:
+            return {**rest, "message": message}
     return {}
 
 

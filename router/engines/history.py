@@ -2,7 +2,7 @@
 
 What is plainly foreign is put right before the call. A signature that only looks real is found out by the
 provider, whose refusal costs nothing: the call is then made again without it, and it is remembered.
-Every change depends on the turn alone, so a history is cleaned alike each time and the provider's cache holds.
+A history is cleaned alike each time, so the provider's cache and its later signatures hold.
 """
 
 import re

@@ -50,7 +50,7 @@ class Relay:
         action: Action | None = None,
         verbatim: bool = False,
     ) -> Reply:
-        """Send any body in one of the engine's formats. The reply, in that format, is metered into the attempt.
+        """Send any body in one of the engine's formats. The reply is metered into the attempt.
 
         `verbatim` says that the request and the reply are the client's own. Otherwise the client will see
         another id than the provider's: put it in `reading.reply_id`, where it is never overwritten.
@@ -165,7 +165,7 @@ class _Exchange:
         return body
 
     async def events(self) -> AsyncGenerator[bytes, None]:
-        """First an empty piece, once content is here. Only a generator that has started cleans up when closed."""
+        """First an empty piece, once content is here: only a started generator cleans up when closed."""
         meter, download = self._meter, self._download
         try:
             events = await self._opening()
