@@ -5,6 +5,7 @@ from base64 import b64encode
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from datetime import datetime
 from functools import lru_cache
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from shutil import which
@@ -50,6 +51,7 @@ class _Version(Struct):
 class _Listed(Struct):
     name: str
     digest: str = ""
+    modified_at: datetime | None = None
     remote_host: str = ""
     context_length: int = 0
 
@@ -99,6 +101,10 @@ def pulled(engine: Engine) -> dict[str, Description | EngineFailure]:
             return failure
 
     listing = _get(engine, "/api/tags", _Listing).models or []
+    # Ollama's own order varies from call to call among models of the same second.
+    listing.sort(
+        key=lambda listed: (-listed.modified_at.timestamp() if listed.modified_at else 0, listed.name)
+    )
     with ThreadPoolExecutor(8) as pool:
         return dict(zip((listed.name for listed in listing), pool.map(look_at, listing), strict=True))
 

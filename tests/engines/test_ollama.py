@@ -97,7 +97,7 @@ def test_any_spelling_of_a_pulled_model_is_that_model(typed):
     ("models", "chosen"),
     [
         ({"embed:1": EMBEDDER, "big:cloud": OllamaModel(), "alias:1": CLOUD, "plain:1": PLAIN}, "plain:1"),
-        ({"plain:1": PLAIN, "new:1": OllamaModel(), "old:1": OllamaModel()}, "new:1"),
+        ({"plain:1": PLAIN, "tools:1": OllamaModel()}, "tools:1"),
         (["qwen3:8b", "llama3.2:latest"], "llama3.2:latest"),
     ],
 )
@@ -106,6 +106,10 @@ def test_the_closest_local_chat_model_stands_in_and_is_named(models, chosen):
     assert (found.offer.bare_model, found.offer.engine.missing, found.pullable) == (chosen, None, True)
     assert f"llama3.2:3b is not pulled, so {chosen} stands in" in found.offer.engine.note
     assert chosen not in names(found.others)
+
+
+def test_the_stand_in_does_not_depend_on_the_order_of_the_listing():
+    assert surveyed(["a:1", "b:1"]).offer.model == surveyed(["b:1", "a:1"]).offer.model
 
 
 def test_with_no_local_chat_model_it_says_what_to_pull_and_still_offers_embeddings():
