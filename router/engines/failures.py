@@ -206,7 +206,7 @@ def _stated_delay(headers: Mapping[str, str], text: str, now: float) -> float | 
         return milliseconds / 1000
     if (seconds := number(headers.get("retry-after"))) is not None:
         return seconds
-    if date := _http_date(headers.get("retry-after")):
+    if (date := _http_date(headers.get("retry-after"))) is not None:
         return date - now
     if headers.get("anthropic-ratelimit-unified-status") == "rejected" and (
         reset := moment(headers.get("anthropic-ratelimit-unified-reset"))

@@ -39,11 +39,17 @@ def fit(attempt: Attempt, fields: Fields) -> None:
         fitter(attempt, fields, cap, offer.traits if substituted else {})
 
 
+def is_openai(offer: Offer) -> bool:
+    """An `openai/` engine with an address of its own may be any server that copies the format."""
+    engine = offer.engine
+    return engine.provider == "openai" and (
+        not engine.api_base or bool(_OPENAI_MODEL.match(offer.bare_model))
+    )
+
+
 def chat_cap_field(offer: Offer) -> str:
     """OpenAI's newer models refuse the old name. Other servers may ignore the new one, and run uncapped."""
-    engine = offer.engine
-    is_openai = engine.provider == "openai" and (not engine.api_base or _OPENAI_MODEL.match(offer.bare_model))
-    return "max_completion_tokens" if is_openai else "max_tokens"
+    return "max_completion_tokens" if is_openai(offer) else "max_tokens"
 
 
 def _messages(attempt: Attempt, fields: Fields, cap: int | None, traits: Traits) -> None:

@@ -17,6 +17,7 @@ from xxhash import xxh3_64_hexdigest
 from router.dialects import DIALECTS
 from router.dialects.fields import Fields, raw
 from router.dialects.meter import lenient
+from router.engines.fitting import is_openai
 from router.errors import EngineFailure
 from router.types import Format, Offer, Request
 
@@ -64,7 +65,7 @@ class History:
     def fit(self, request: Request, offer: Offer, *, refused: bool = False) -> Fields:
         """A copy of the request's fields. `refused` says that the provider has just refused its history."""
         fields = dict(request.fields)
-        if not request.follows_up or not request.turns:
+        if not (request.follows_up or request.in_tool_loop) or not request.turns:
             return fields
         clean, distrusted = self._memories.setdefault(
             (offer.engine.name, offer.model, request.format), (set(), set())
@@ -79,7 +80,8 @@ class History:
             turn = None if digest in clean else lenient(given, _TURN)
             fitted = None if turn is None else cleaner.turn(request.format, turn)
             if fitted == turn:
-                clean.add(digest)
+                if not (refused or cleaner.counts_calls):
+                    clean.add(digest)
                 turns.append(given)
             else:
                 changed = True
@@ -99,9 +101,11 @@ class Cleaner:
         self._distrusted = set() if distrusted is None else distrusted
         self._trust_nothing = trust_nothing
         self._calls: Counter[str] = Counter()
+        self.counts_calls = False
+        """The last turn had an id that is known to repeat, so the turns after it depend on it."""
         # Other vendors' models behind these formats have signatures and ids of their own, and need them back.
         self._is_claude = "claude" in offer.model
-        self._is_openai = offer.engine.provider == "openai"
+        self._is_openai = is_openai(offer)
         if len(self._distrusted) > _MOST_REMEMBERED:
             self._distrusted.clear()
 
@@ -113,20 +117,23 @@ class Cleaner:
             "responses": self._item,
             "gemini": self._content,
         }
+        self.counts_calls = False
         return cleaners[format](turn)
 
     def _message(self, message: Json) -> Json | None:
         if message.get("role") == "assistant" and message.get("content") in ("", []):
             return None
-        return _with_each(message, "content", self._block)
+        fitted = _with_each(message, "content", self._block)
+        # Dropping a user's turn would change who spoke last.
+        return fitted if fitted or message.get("role") == "assistant" else message
 
     def _block(self, block: Json) -> Json | None:
         match block:
             case {"type": "thinking" | "redacted_thinking"}:
                 seal = block.get("signature") or block.get("data")
                 return block if self._trusts(seal, _SEAL if self._is_claude else None) else None
-            case {"type": "text", "text": str(text)} if not text.strip():
-                return None if not text else block
+            case {"type": "text", "text": ""}:
+                return None
             case {"type": "tool_use", "id": str(call_id)}:
                 self._calls[call_id] += 1
                 return _without(block, *_LITELLM_FIELDS) | {"id": self._unique_id(call_id)}
@@ -136,17 +143,21 @@ class Cleaner:
 
     def _unique_id(self, call_id: str) -> str:
         """Small models number their calls afresh in each turn, which Claude refuses."""
-        repeat = self._calls[call_id] if self._trust_nothing else 1
-        fitted = self._id(call_id, 128, strict=self._is_claude)
-        return fitted if repeat <= 1 else f"{fitted}_{repeat}"
+        fitted, repeat = self._id(call_id, 128, strict=self._is_claude), self._calls[call_id]
+        if self._trust_nothing and repeat > 1:
+            self._distrusted.add(hash(call_id))
+        if hash(call_id) not in self._distrusted:
+            return fitted
+        self.counts_calls = True
+        return f"{fitted}_{repeat}" if repeat > 1 else fitted
 
     def _chat_message(self, message: Json) -> Json | None:
         def call(call: Json) -> Json:
             return self._with_id(_without(call, *_LITELLM_FIELDS), "id", 40)
 
         fitted = self._with_id(_without(message, *_LITELLM_FIELDS), "tool_call_id", 40)
-        if self._trust_nothing:
-            fitted = _without(fitted, "reasoning_details")
+        if self._is_openai or self._trust_nothing:
+            fitted = _without(fitted, "reasoning_content", "reasoning", "reasoning_details")
         return _with_each(fitted, "tool_calls", call)
 
     def _item(self, item: Json) -> Json | None:

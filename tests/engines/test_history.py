@@ -91,8 +91,11 @@ async def test_a_signature_that_only_looks_real_is_refused_once_and_then_remembe
 
 @pytest.mark.parametrize("format", ["messages"])
 async def test_tool_ids_that_a_small_model_repeated_are_made_unique(relay, provider, format):
-    await go_on(relay, provider, format, HELLO + foreign_round(format, "call_0") * 3)
-    assert provider.calls[0].tool_results == ["42"] * 3
+    history = HELLO + foreign_round(format, "call_0") * 3
+    for _ in range(3):
+        history = await go_on(relay, provider, format, history)
+    assert (len(provider.refused), provider.calls[-1].tool_results) == (1, ["42"] * 5)
+    assert provider.calls[-1].raw.count(b'"signature"') == 2
 
 
 @pytest.mark.parametrize("format", ["messages"])
