@@ -12,6 +12,7 @@ Importing this package imports litellm, which takes seconds: do it in a thread.
 import logging
 import os
 import warnings
+from functools import lru_cache
 
 # Without these, importing litellm downloads two files and loads any `.env` that it finds.
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
@@ -25,3 +26,18 @@ litellm.suppress_debug_info = True
 # It warns of each setting that it fits, and quotes prompts in its errors.
 logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
 warnings.filterwarnings("ignore", ".*using the `ReadOnly` qualifier", UserWarning)
+
+_supports = litellm.utils.supports_factory
+
+
+@lru_cache(4096)
+def _supported_at(generation: int, model: str, provider: str | None, key: str) -> bool:
+    return bool(_supports(model, provider, key))
+
+
+def _supported(model: str, custom_llm_provider: str | None, key: str) -> bool:
+    """litellm works each flag out afresh, which can be half the cost of a small request."""
+    return _supported_at(litellm.utils.get_model_cost_mutation_generation(), model, custom_llm_provider, key)
+
+
+litellm.utils.supports_factory = _supported

@@ -38,8 +38,6 @@ def fit(chat: Json, provider: Provider) -> tuple[list[Json], Json]:
         raise Uncarried("a request for audio in the answer")
     if effort := _effort(chat, attempt):
         settings["reasoning_effort"] = effort
-    if provider.cap:
-        settings["max_tokens"] = provider.cap
     if attempt.request.stream:
         settings["stream"] = True
     fit_cache_marks(messages, settings.get("tools", []), attempt)

@@ -1,4 +1,4 @@
-"""Providers with no dialect here, such as Bedrock or Groq: litellm makes the call, and its usage is booked."""
+"""Providers with no dialect here, such as Bedrock: litellm makes the call, and its usage is booked."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
@@ -23,7 +23,7 @@ class Elsewhere(OpenAIChat):
 
     def request(self, messages: list[Json], settings: Json) -> Json:
         usage = {"stream_options": {"include_usage": True}} if self.attempt.request.stream else {}
-        return {"messages": messages, **settings, **usage}
+        return {"messages": messages, **settings, **usage, "max_tokens": self.cap}
 
     def fetches(self, url: str, kind: str) -> bool:
         return True

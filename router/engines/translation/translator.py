@@ -60,7 +60,7 @@ class Translator:
         await litellm.close_litellm_async_clients()
 
     async def _events(self, provider: Provider, body: Json, answer: Answer) -> AsyncGenerator[bytes, None]:
-        """First an empty piece, once content is here. Only a generator that has started cleans up when closed."""
+        """First an empty piece, once content is here. A generator cleans up only if it has started."""
         attempt = provider.attempt
         direct = not isinstance(provider, elsewhere.Elsewhere)
         with _reading_reply(attempt):

@@ -33,7 +33,7 @@ class Messages(ClientFormat):
     id_prefix = "msg_"
 
     def to_chat(self) -> Json:
-        body, offer = self.body, self.attempt.offer
+        body = self.body
         for name in ("mcp_servers", "container"):
             if body.get(name):
                 raise Uncarried(f"`{name}`")
@@ -44,8 +44,9 @@ class Messages(ClientFormat):
         ]
         request = {name: body[name] for name in _TRANSLATED if name in body}
         chat: Json
+        # Told the real target, litellm would look it up, with a blocking request if it is Ollama.
         chat, self._names = _ADAPTER.translate_anthropic_to_openai(
-            {"model": offer.bare_model, **request}, custom_llm_provider=offer.engine.provider
+            {"model": "unknown", **request}, custom_llm_provider="custom"
         )
         for message in chat["messages"]:
             for call in message.get("tool_calls", ()):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from litellm.litellm_core_utils.streaming_chunk_builder_utils import ChunkProcessor, _assembled_message_fields
 from litellm.responses.additional_tools import hoist_additional_tools
 from litellm.responses.litellm_completion_transformation import compaction_trigger
 from litellm.responses.litellm_completion_transformation.client_tool_search import bridge_client_tool_search
@@ -13,6 +14,10 @@ from litellm.responses.litellm_completion_transformation.streaming_iterator impo
 from litellm.responses.litellm_completion_transformation.transformation import (
     LiteLLMCompletionResponsesConfig as Adapter,
 )
+from litellm.responses.litellm_completion_transformation.transformation import (
+    with_unpaired_tool_outputs_as_user_turns,
+)
+from litellm.types.utils import ModelResponse
 from msgspec import json
 
 from router.engines.translation.formats.base import ClientFormat, Feed
@@ -28,6 +33,7 @@ _ITEMS = frozenset(
 _PARTS = frozenset(
     ("input_text", "output_text", "text", "refusal", "input_image", "input_file", "input_audio")
 )
+_COPIED = ("temperature", "top_p", "parallel_tool_calls", "prompt_cache_key")
 _TOOLS = ("function", "custom", "namespace", "tool_search", "web_search")
 _ARGUMENTS = "response.function_call_arguments"
 _PIECES = ("response.output_text.delta", "response.reasoning_summary_text.delta", f"{_ARGUMENTS}.delta")
@@ -39,6 +45,13 @@ class _Events(LiteLLMCompletionStreamingIterator):  # type: ignore[misc]
 
     def _stamp_sequence_number(self, event: Any) -> Any:
         return event
+
+    def create_litellm_model_response(self) -> Any:
+        """litellm's own would also run a tokenizer and price the call."""
+        chunks = self.collected_chat_completion_chunks
+        last, message = chunks[-1], dict(_assembled_message_fields(ChunkProcessor(chunks), chunks))
+        choice = {"message": message, "finish_reason": last["choices"][0]["finish_reason"]}
+        return ModelResponse(id=last["id"], model=self.model, choices=[choice], usage=last["usage"])
 
     def _queue_tool_call_delta_events(self, tool_calls: list[Any]) -> None:
         """litellm cuts arguments into events of ten characters: give it the first ten, and add the rest."""
@@ -56,7 +69,7 @@ class Responses(ClientFormat):
     id_prefix = "resp_"
 
     def to_chat(self) -> Json:
-        body, offer = self.body, self.attempt.offer
+        body = self.body
         for name in ("prompt", "background"):
             if body.get(name):
                 raise Uncarried(f"`{name}`")
@@ -78,11 +91,21 @@ class Responses(ClientFormat):
             if member["type"] == "custom"
         }
         self._items, self._request = searched.input, {**body, "tools": tools, "store": False}
-        chat: Json = Adapter.transform_responses_api_request_to_chat_completion_request(
-            offer.bare_model, self._items, self._request, offer.engine.provider, drop_params=True
+        # These steps, without litellm's look-ups about the target, which are slow and would ask Ollama.
+        messages = Adapter.transform_responses_api_input_to_messages(
+            self._items, self._request, replay_reasoning=True, only_since_compaction=True
         )
-        verbosity = body.get("text", {}).get("verbosity")
-        return chat | {"prompt_cache_key": body.get("prompt_cache_key"), "verbosity": verbosity}
+        chat_tools, search = Adapter.transform_responses_api_tools_to_chat_completion_tools(tools)
+        text = body.get("text", {})
+        return {name: body[name] for name in _COPIED if name in body} | {
+            "messages": with_unpaired_tool_outputs_as_user_turns(messages),
+            "tools": chat_tools,
+            "tool_choice": Adapter._chat_tool_choice(body.get("tool_choice"), tools),
+            "web_search_options": search,
+            "response_format": Adapter.transform_text_format_to_response_format(text),
+            "verbosity": text.get("verbosity"),
+            "reasoning_effort": body.get("reasoning", {}).get("effort"),
+        }
 
     def whole(self, choices: list[Json], usage: Json) -> Json:
         answer = self.as_response(choices, usage)

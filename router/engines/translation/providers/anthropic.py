@@ -31,6 +31,7 @@ class Anthropic(Provider):
         for tool in mapped.get("tools", ()):
             if tool.get("type", "").startswith("web_search"):
                 tool["max_uses"] = attempt.request.server_tools
+        self.options = {}  # The settings are fitted already, and `drop_params` would only recount the marks.
         body: Json = _CONFIG.transform_request(self.model, messages, mapped, self.options, self.headers)
         self._reading = {
             "json_mode": answers_by_tool,

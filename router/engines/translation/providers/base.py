@@ -5,9 +5,13 @@ from collections.abc import Hashable
 from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple
 
+from msgspec import json
+
 from router.engines.attempt import Attempt
 from router.engines.translation.shapes import Json
 from router.types import Format
+
+_MOST_REMEMBERED_BYTES = 2**19
 
 
 class Piece(NamedTuple):
@@ -57,9 +61,10 @@ class Provider(ABC):
         return False
 
     def map_settings(self, config: Any, settings: Json) -> Json:
-        supported = _supported(type(config), self.model)
-        taken = {name: value for name, value in settings.items() if name in supported}
-        mapped: Json = config.map_openai_params(taken, {}, self.model, True)
+        """Without the cap. An agent sends the same tools on every turn, and rewriting them is slow."""
+        asked = json.encode(settings)
+        mapper = _remembered if len(asked) < _MOST_REMEMBERED_BYTES else _mapped
+        mapped: Json = json.decode(mapper(type(config), self.model, asked))
         return mapped
 
     def choices_of(self, answer: Any) -> list[Json]:
@@ -67,6 +72,11 @@ class Provider(ABC):
         return [choice.model_dump(exclude_none=True, warnings=False) for choice in answer.choices]
 
 
-@lru_cache(256)
-def _supported(config: Any, model: str) -> frozenset[str]:
-    return frozenset(config().get_supported_openai_params(model))
+def _mapped(config_type: Any, model: str, asked: bytes) -> bytes:
+    config = config_type()
+    supported = config.get_supported_openai_params(model)
+    taken = {name: value for name, value in json.decode(asked).items() if name in supported}
+    return json.encode(config.map_openai_params(taken, {}, model, True))
+
+
+_remembered = lru_cache(32)(_mapped)

@@ -25,7 +25,7 @@ class Gemini(Provider):
 
     def request(self, messages: list[Json], settings: Json) -> Json:
         self._parser = ModelResponseIterator(None, True, _CALL)
-        mapped = self.map_settings(_CONFIG, settings)
+        mapped = self.map_settings(_CONFIG, settings) | ({"max_output_tokens": self.cap} if self.cap else {})
         body: Json = transform_request_body(messages, self.model, mapped, "gemini", self.options, None)
         return body
 

@@ -23,7 +23,7 @@ class Ollama(Provider):
         if isinstance(settings.get("stop"), str):
             settings["stop"] = [settings["stop"]]
         _narrow_tools(settings)
-        mapped = self.map_settings(_CONFIG, settings)
+        mapped = self.map_settings(_CONFIG, settings) | ({"num_predict": self.cap} if self.cap else {})
         body: Json = _CONFIG.transform_request(self.model, messages, mapped, self.options, {})
         names = {}
         for message in body["messages"]:

@@ -11,7 +11,6 @@ from litellm.types.llms.openai import ResponsesAPIOptionalRequestParams, Respons
 from litellm.types.utils import LlmProviders, ModelResponse
 from litellm.utils import ProviderConfigManager
 
-from router.dialects.chat import CAPS
 from router.engines.fitting import chat_cap_field
 from router.engines.translation.providers.base import Piece, Provider
 from router.engines.translation.shapes import Json
@@ -42,8 +41,6 @@ class OpenAIChat(Provider):
         mapped = self.mapped(settings)
         if request.format == "chat":
             mapped |= {name: request.fields[name] for name in _CHAT_ONLY if name in request.fields}
-        for name in CAPS:
-            mapped.pop(name, None)
         if self.cap:
             mapped[chat_cap_field(self.attempt.offer)] = self.cap
         if request.stream:
