@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from router.booking import Books
+from router.booking.keys import team_key
 from router.booking.rows import labels_of
 from router.booking.standings import session_cap_budget
 from router.booking.terms import (
@@ -52,7 +53,9 @@ def find(books: Books, name: str | None, labels: Labels) -> Target:
     for key, cap in caps.items():
         if labels.key in (None, key):
             budgets[SESSION_CAP] = session_cap_budget(cap)
-    if plan := books.ledger.state.get(WAVE_PLAN, WavePlan):
+    if (team := team_key(books.ledger, labels.key)) and team.budget:
+        budgets[team.budget.name] = team.budget
+    if plan := wave_plan(books):
         budgets[WAVE_POOL] = books.standings.wave_pool(plan).budget
     given = [label for label in LABELS if getattr(labels, label)]
     if name is None and given:
@@ -106,7 +109,7 @@ def override(books: Books, target: Target, amount: int) -> str:
     control = _control(books, target)
     more = Override(amount, window.end(now) if window else None)
     current = tuple(earlier for earlier in control.overrides if not earlier.until or earlier.until > now)
-    plan = books.ledger.state.get(WAVE_PLAN, WavePlan)
+    plan = wave_plan(books)
     if plan and target.budget.name == WAVE_POOL:
         books.ledger.state.put(WAVE_PLAN, replace(plan, excused=plan.current))
     lasting = f"for {roughly(more.until - now)}" if more.until else "until it is reset"
@@ -145,9 +148,14 @@ def hold_mode(books: Books, floor: Mode) -> str:
     return f"{text}."
 
 
+def wave_plan(books: Books) -> WavePlan | None:
+    return books.ledger.state.get(WAVE_PLAN, WavePlan)
+
+
 def plan_waves(books: Books, pool: Nanos, count: int) -> str:
     plan = WavePlan(pool=pool, count=count, started_at=books.ledger.now)
-    text = f"{format_usd(pool)} is shared over {count} waves; the first gets {format_usd(plan.next_share(pool))}."
+    first = format_usd(plan.next_share(pool))
+    text = f"{format_usd(pool)} is shared over {count} waves; the first gets {first}."
     return _replace_waves(books, plan, text)
 
 
@@ -156,7 +164,7 @@ def end_waves(books: Books) -> str:
 
 
 def _replace_waves(books: Books, plan: WavePlan | None, text: str) -> str:
-    if earlier := books.ledger.state.get(WAVE_PLAN, WavePlan):
+    if earlier := wave_plan(books):
         books.ledger.meters.drop_span(None, earlier.started_at)
     books.ledger.state.put(WAVE_PLAN, plan)
     books.ledger.state.put(control_name(WAVE_POOL), None)

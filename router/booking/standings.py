@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from router.booking.keys import team_key
 from router.booking.terms import (
     MODE_FLOOR,
     UNTOUCHED,
@@ -43,6 +44,9 @@ class Standings:
     def of(self, caller: Caller) -> list[Standing]:
         labels = caller.labels
         standings = [self.one(budget, labels) for budget in self._settings.budgets]
+        key = team_key(self._ledger, labels.key)
+        if key and key.budget:
+            standings.append(self.one(key.budget, labels))
         if cap := self.session_cap(caller):
             standings.append(self.one(session_cap_budget(cap), labels))
         if plan := self._ledger.state.get(WAVE_PLAN, WavePlan):

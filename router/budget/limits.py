@@ -10,6 +10,7 @@ from router.types import Billing, Call, Label, Micros
 
 Measure = Literal["usd", "tokens", "output_tokens", "requests"]
 MEASURES: tuple[Measure, ...] = get_args(Measure)
+BOUNDLESS = 2**62
 Source = Literal["file", "set", "environment", "header", "key", "waves", "provider"]
 
 
@@ -91,6 +92,23 @@ class Standing(Struct, kw_only=True):
         if self.limit is None:
             return 0.0
         return used * 100 / self.limit if self.limit else 100.0
+
+    @property
+    def left(self) -> int:
+        """Unspent. Negative past the limit."""
+        return BOUNDLESS if self.limit is None else self.limit - self.used
+
+    @property
+    def room(self) -> int:
+        """Unspent and unheld."""
+        return self.left - self.held
+
+    @property
+    def frees_at(self) -> Micros | None:
+        """When what it counts first drops: a calendar window ends, or the oldest call ages out."""
+        if self.ends_at or self.window is None or self.oldest is None:
+            return self.ends_at
+        return self.window.end(self.oldest)
 
     @property
     def pauses(self) -> bool:

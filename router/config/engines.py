@@ -28,6 +28,7 @@ _FORMATS: Mapping[str, tuple[Format, ...]] = {
     OLLAMA: ("ollama",),
     **dict.fromkeys(("openrouter", "deepseek", "hosted_vllm", "lm_studio"), ("chat",)),
 }
+_SPOKEN: tuple[Format, ...] = ("chat", "messages", "responses", "gemini", "embeddings")
 _NEEDS_KEY = ("anthropic", "openai", "gemini", "openrouter", "deepseek")
 _NEEDS_ADDRESS = ("hosted_vllm", "lm_studio")
 _TOKEN_CLASSES = ("input", "output", "cache_read", "cache_write", "cache_write_long")
@@ -169,7 +170,7 @@ def read_engine(name: str, value: Value, environ: Mapping[str, str], proxy_key: 
     trains = fields["trains_on_prompts"].get(parse_flag, False)
     # A cloud provider behind a local tunnel is still the cloud.
     self_hosted = (free or provider == OLLAMA) and not trains and provider not in ("anthropic", "gemini")
-    formats = fields["formats"].words(one_of(("chat", "messages", "responses", "gemini", "embeddings")))
+    formats = fields["formats"].words(one_of(_SPOKEN))
     if formats and provider == OLLAMA:
         fields["formats"].fail("Ollama is always reached through its own chat endpoint; remove this")
     engine = Engine(

@@ -27,7 +27,7 @@ def matrix_file(settings: Settings) -> Path:
 
 
 def load_scores(settings: Settings) -> dict[str, Scores]:
-    """Each engine's scores. The user's matrix falls back on its `default` row, and that on the shipped one."""
+    """Each engine's scores. The user's matrix falls back on its `default` row, then the shipped one."""
     file = matrix_file(settings)
     usual = _rows(shipped(FILE_NAME))
     rows = usual if file == shipped(FILE_NAME) else _rows(file)
@@ -40,7 +40,8 @@ def load_scores(settings: Settings) -> dict[str, Scores]:
         if engine.like and engine.like.lower() not in matrix:
             hint = suggestion(engine.like, (name.upper() for name in matrix))
             raise SettingsError(
-                f"{settings.file}: engines.{engine.engine.name}.like: {file.name} has no {engine.like!r}; {hint}"
+                f"{settings.file}: engines.{engine.engine.name}.like: "
+                f"{file.name} has no {engine.like!r}; {hint}"
             )
         return matrix.get((engine.like or engine.engine.name).lower(), default)
 

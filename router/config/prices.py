@@ -96,7 +96,7 @@ class PriceBook:
                 f"{self._settings.file}: {model} has no price: {error}. Set {setting} to "
                 "{input: ..., output: ...} in USD per million tokens, or mark its engine `free: true`"
             ) from None
-        region, _, host = (urlsplit(engine and engine.engine.api_base or "").hostname or "").partition(".")
+        region, _, host = (urlsplit((engine and engine.engine.api_base) or "").hostname or "").partition(".")
         uplift = (
             entry.get(f"regional_processing_uplift_multiplier_{region}") if host == "api.openai.com" else None
         )

@@ -49,9 +49,9 @@ def to_usd(nanos: Nanos) -> float:
     return nanos / DOLLAR
 
 
-def format_usd(nanos: Nanos) -> str:
+def format_usd(nanos: Nanos, *, exact: bool = False) -> str:
     """Cents for amounts that have them, and enough digits to see the small ones."""
     dollars = abs(Decimal(nanos)) / DOLLAR
-    places = 2 if dollars >= 1 else 4 if dollars >= Decimal("0.001") else 6
+    places = 9 if exact else 2 if dollars >= 1 else 4 if dollars >= Decimal("0.001") else 6
     whole, _, fraction = f"{dollars:,.{places}f}".partition(".")
     return f"{'-' if nanos < 0 else ''}${whole}.{fraction.rstrip('0').ljust(2, '0')}"

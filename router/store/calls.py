@@ -4,9 +4,11 @@ import os
 
 from msgspec.structs import astuple
 
+from router.budget.windows import iso
+from router.pricing.money import to_usd
 from router.store.database import Database, Row
 from router.store.meters import Meters
-from router.types import Call, Micros
+from router.types import SECOND, Call, Micros
 
 COLUMNS = Call.__struct_fields__
 INSERT = f"INSERT INTO calls VALUES ({', '.join('?' * len(COLUMNS))}) ON CONFLICT (id) DO NOTHING"
@@ -48,3 +50,35 @@ class Calls:
         sql = "SELECT * FROM calls WHERE reply_id = ? ORDER BY at LIMIT 1"
         row = self._database.execute(sql, (reply_id,)).fetchone()
         return from_row(row) if row else None
+
+
+def call_json(call: Call) -> dict[str, object]:
+    """A line of the export."""
+    return {
+        "id": call.id,
+        "timestamp": iso(call.at),
+        "engine": call.engine,
+        "model": call.model,
+        "mode": call.mode,
+        "task_type": call.task_type,
+        "reason": call.reason,
+        "session_id": call.session,
+        "project": call.project,
+        "wave": call.wave,
+        "agent": call.agent,
+        "key": call.key,
+        "reply_id": call.reply_id,
+        "input_tokens": call.input_tokens,
+        "output_tokens": call.output_tokens,
+        "cache_read_tokens": call.cache_read_tokens,
+        "cache_create_tokens": call.cache_create_tokens,
+        "cache_create_long_tokens": call.cache_create_long_tokens,
+        "cost_usd": to_usd(call.cost),
+        "list_cost_usd": to_usd(call.list_cost),
+        "estimated_cost": None if call.estimated_cost is None else to_usd(call.estimated_cost),
+        "estimated": call.estimated,
+        "outcome": call.outcome,
+        "billing": call.billing,
+        "cache_saving_usd": to_usd(call.cache_saving),
+        "seconds": None if call.duration is None else call.duration / SECOND,
+    }

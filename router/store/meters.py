@@ -41,6 +41,7 @@ class Meters:
         self._by_scope: dict[str, dict[str, Meter]] = {}
         self.unsaved: dict[tuple[str, str], Meter] = {}
         self.changed = False
+        self._last_answer: tuple[object, Micros] | None = None
 
     def read(self, scope: str, window: Window | None, reset_at: Micros, now: Micros) -> Meter:
         span = _span(window, reset_at)
@@ -53,7 +54,7 @@ class Meters:
             meter.total.add(self._sum(scope, meter.since, start), -1)
             meter.since, meter.oldest = start, self._oldest(scope, start)
         else:
-            # It is new, or the clock went back, or so much has aged out that counting what is left is quicker.
+            # It is new, or the clock went back, or so much aged out that counting the rest is quicker.
             meter = meters[span] = Meter(start, self._oldest(scope, start), self._sum(scope, start))
         self.unsaved[scope, span] = meter
         return meter
@@ -73,6 +74,10 @@ class Meters:
 
     def time_of_total(self, scope: str, since: Micros, measure: Measure, amount: int) -> Micros | None:
         """The time of the call with which the calls from `since` on first add up to `amount`."""
+        question = scope, since, measure, amount
+        # A refused agent asks again and again, and the answer may take a walk over many rows.
+        if self._last_answer and self._last_answer[0] == question:
+            return self._last_answer[1]
         where, values = condition(scope)
         row = self._database.execute(
             f"""SELECT at FROM (
@@ -81,6 +86,7 @@ class Meters:
                 ) AS running WHERE total >= ? LIMIT 1""",
             (*values, since, amount),
         ).fetchone()
+        self._last_answer = row and (question, row[0])
         return row[0] if row else None
 
     def estimated_part(self, scope: str, since: Micros, measure: Measure) -> int:

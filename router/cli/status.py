@@ -1,0 +1,129 @@
+"""`route status`."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from router.booking import open_books
+from router.booking.wording import fullness, percent_text, used_of_limit
+from router.budget.windows import roughly
+from router.cli.options import common, labelled, print_json
+from router.config.budgets import format_amount
+from router.config.settings import load_settings
+from router.decide.status import Outlook, Status, status_json, status_of
+from router.pricing.money import format_usd
+from router.types import Caller, Labels, Micros
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+WATCH_SECONDS = 1.0
+_SOURCES = {
+    "file": "from the settings file",
+    "set": "from `budget set`",
+    "environment": "from the environment",
+    "header": "this session's own cap",
+    "key": "this key's own budget",
+    "waves": "from the wave plan",
+    "provider": "reported by the provider",
+}
+
+
+@click.command()
+@click.option("--watch", is_flag=True, help="Keep it on the screen, live.")
+@labelled("session", "project", "wave", "agent", "key")
+@common
+def status(watch: bool, labels: Labels, as_json: bool) -> None:
+    """Show the mode, the budgets that apply to the labels given, and the last 7 days' cost."""
+    with open_books(load_settings()) as books:
+
+        def current() -> Status:
+            return books.look(lambda: status_of(books, Caller(labels=labels)))
+
+        if as_json:
+            print_json(status_json(current()))
+        elif watch:
+            _watch(lambda: status_view(current()))
+        else:
+            from router.cli.terminal import console
+
+            console().print(status_view(current()))
+
+
+def _watch(view: Callable[[], "RenderableType"]) -> None:
+    from rich.live import Live
+
+    from router.cli.terminal import console
+
+    try:
+        with Live(view(), console=console(), auto_refresh=False) as live:
+            while True:
+                time.sleep(WATCH_SECONDS)
+                live.update(view(), refresh=True)
+    except KeyboardInterrupt:
+        pass
+
+
+def status_view(status: Status) -> "RenderableType":
+    from rich.console import Group
+    from rich.text import Text
+
+    from router.cli.terminal import plain_table
+
+    costs = plain_table("Last 7 days", ">")
+    for name, cost in status.cost_7day.items():
+        costs.add_row(
+            name.replace("total", "Total"), format_usd(cost), style="bold" if name == "total" else None
+        )
+    paused = status.paused_by
+    headline = Text.assemble(
+        "Mode: ", (status.steering.mode, "bold"), ("  PAUSED" if paused else "", "bold red")
+    )
+    reason = f"{fullness(paused)}, so the work is paused." if paused else status.reason
+    return Group(headline, Text(reason), "", budgets_view(status), "", costs)
+
+
+def budgets_view(status: Status) -> "RenderableType":
+    from rich.console import Group
+    from rich.text import Text
+
+    from router.cli.terminal import bar, plain_table
+
+    table = plain_table("", "", ">", "")
+    for outlook in status.budgets:
+        standing = outlook.standing
+        name = standing.budget.name + (f" ({standing.label or 'no label'})" if standing.budget.per else "")
+        detail = Group(Text(used_of_limit(standing)), *(Text(n, "dim") for n in _notes(outlook, status.now)))
+        table.add_row(name, bar(standing.percent), percent_text(standing.percent), detail)
+    return table if status.budgets else Text("There are no budgets.")
+
+
+def _notes(outlook: Outlook, now: Micros) -> Iterator[str]:
+    standing, budget = outlook.standing, outlook.standing.budget
+
+    def amount(number: int) -> str:
+        return format_amount(budget.measure, number)
+
+    span = f"per {standing.window}" if standing.window else "until reset"
+    kind = "" if budget.hard and budget.steer else "pauses, " if budget.hard else "soft, "
+    yield (
+        _SOURCES[standing.source]
+        if standing.source == "provider"
+        else f"{span}, {kind}{_SOURCES[standing.source]}"
+    )
+    if standing.limit is not None and standing.used and standing.source != "provider":
+        yield f"{amount(max(0, standing.left))} remaining"
+    if standing.extra:
+        yield f"with an override of {amount(standing.extra)}"
+    if standing.held:
+        yield f"{amount(standing.held)} held by calls in flight"
+    if outlook.estimated:
+        yield f"{amount(outlook.estimated)} of it is estimated"
+    if outlook.next_mode_at:
+        yield f"{outlook.next_mode} in {roughly(outlook.next_mode_at - now)} at this rate"
+    if outlook.limit_at:
+        yield f"the limit in {roughly(outlook.limit_at - now)} at this rate"
+    if outlook.frees_at:
+        yield f"frees up in {roughly(outlook.frees_at - now)}"

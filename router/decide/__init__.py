@@ -1,0 +1,1 @@
+"""The status and the decision, with no network."""

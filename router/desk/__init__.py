@@ -1,0 +1,188 @@
+"""The ledger, for an event loop: admits calls in turn, settles them, and keeps their leases alive."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from router.alerts import Courier
+from router.booking import Books
+from router.decide.admission import Terms, Wait, admit, decide
+from router.decide.roster import Roster
+from router.decide.settlement import Ending, settle
+from router.decide.ticket import Decision, Ticket
+from router.desk.clerk import Clerk, Errand
+from router.desk.lines import Lines
+from router.errors import BudgetRefusal, LedgerError
+from router.lineup import Lineup
+from router.store.holds import LEASE
+from router.store.ledger import Ledger, open_ledger
+from router.types import HOUR, SECOND, Call, Labels
+
+T = TypeVar("T")
+LONGEST_WAIT = 30.0
+"""Seconds that a call waits for other calls' holds."""
+PAUSE_POLL = 0.5
+REFRESH_SECONDS = 1.0
+TEND_SECONDS = LEASE / SECOND / 12
+
+
+class Desk:
+    """Make it inside a running event loop, and `open` it."""
+
+    def __init__(self, lineup: Lineup, ledger: Ledger | None = None) -> None:
+        self._lineup = lineup
+        settings = lineup.roster.settings
+        self._courier = Courier(settings.alerts)
+        self._books = Books(
+            ledger or open_ledger(settings), settings, lambda event: self._courier.send(event)
+        )
+        self._clerk = Clerk(self._books)
+        self._lines = Lines()
+        self._live: set[str] = set()
+        """The holds of this process's calls, until they are settled. Only the ledger's thread touches it."""
+        self._renewed_at = self._trusted_from = self._pruned_at = 0
+        self._chores: list[asyncio.Task[None]] = []
+        self.on_booked: list[Callable[[Call], None]] = []
+        self.closing = False
+        """Once set, paused requests are refused instead of kept open."""
+
+    @property
+    def roster(self) -> Roster:
+        return self._lineup.roster
+
+    async def open(self) -> None:
+        await self._clerk.ask(partial(self._tend, starting=True))
+        self._chores = [asyncio.create_task(self._keep_tending()), asyncio.create_task(self._keep_current())]
+
+    async def close(self) -> None:
+        for chore in self._chores:
+            chore.cancel()
+        await self._clerk.close()
+        await asyncio.to_thread(self._courier.close)
+
+    async def look(self, view: Callable[[Books], T]) -> T:
+        """For quick reads only, since admissions wait meanwhile. It works while the ledger is locked."""
+        return await self._clerk.ask(lambda: view(self._books), in_outage=lambda _: view(self._books))
+
+    async def change(self, work: Callable[[Books], T]) -> T:
+        return await self._clerk.ask(lambda: work(self._books))
+
+    async def admit(self, ticket: Ticket) -> Decision:
+        """A decision whose hold is taken. Whoever gets it must `settle` it."""
+        loop = asyncio.get_running_loop()
+        give_up_at = loop.time() + ticket.caller.wait / SECOND
+        while True:
+            try:
+                outcome = await self._try(ticket, Terms(may_wait=True, promised=self._lines.promised))
+                ticket.decision = await self._queue(ticket, outcome) if isinstance(outcome, Wait) else outcome
+                return ticket.decision
+            except BudgetRefusal:
+                if self.closing or loop.time() >= give_up_at:
+                    raise
+            await asyncio.sleep(PAUSE_POLL)
+            # What failed before the pause has had time to recover.
+            ticket.failures = {name: f for name, f in ticket.failures.items() if f.kind == "overflow"}
+
+    async def settle(self, ending: Ending) -> Call | None:
+        """None if the row is not known yet: in an outage it is booked when the ledger recovers."""
+
+        def work() -> Call | None:
+            self._live.discard(ending.decision.worst_case.id)
+            return settle(self._books, self.roster, ending)
+
+        try:
+            call = await self._clerk.ask(work, must_happen=True, unwanted=self._announce)
+        except LedgerError:
+            return None
+        self._announce(call)
+        return call
+
+    def _announce(self, call: Call | None) -> None:
+        self._lines.wake()
+        if call:
+            for observer in self.on_booked:
+                observer(call)
+
+    async def _queue(self, ticket: Ticket, wait: Wait) -> Decision:
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + LONGEST_WAIT
+        ticket.queued = True
+        try:
+            async with self._lines.first_in(wait.bucket, wait.amount, deadline) as is_first:
+                while is_first and loop.time() < deadline:
+                    outcome = await self._try(ticket, Terms(may_wait=True))
+                    if isinstance(outcome, Decision):
+                        return outcome
+                    await self._lines.next_chance()
+            outcome = await self._try(ticket, Terms())
+            assert isinstance(outcome, Decision)
+            return outcome
+        finally:
+            ticket.queued = False
+
+    async def _try(self, ticket: Ticket, terms: Terms) -> Decision | Wait:
+        taken: list[str] = []
+
+        def work() -> Decision | Wait:
+            outcome = admit(self._books, self.roster, ticket, terms)
+            if isinstance(outcome, Decision) and outcome.held:
+                self._live.difference_update(taken)
+                self._live.add(outcome.worst_case.id)
+                taken.append(outcome.worst_case.id)
+            return outcome
+
+        def give_back(_: object = None) -> None:
+            for call_id in taken:
+                self._clerk.send(Errand(partial(self._release, call_id), must_happen=True))
+
+        outages: list[LedgerError] = []
+
+        def free_only(outage: LedgerError) -> Decision:
+            outages.append(outage)
+            return decide(self._books, self.roster, ticket, Terms(outage=outage))
+
+        try:
+            return await self._clerk.ask(work, in_outage=free_only, unwanted=give_back)
+        except LedgerError as outage:
+            outages.append(outage)
+            raise
+        finally:
+            # A commit that was cut off may have gone through.
+            if outages:
+                give_back()
+
+    def _release(self, call_id: str) -> None:
+        self._live.discard(call_id)
+        self._books.release(call_id)
+
+    async def _keep_current(self) -> None:
+        while True:
+            await asyncio.sleep(REFRESH_SECONDS)
+            await asyncio.to_thread(self._lineup.refresh)
+            settings = self.roster.settings
+            if settings is not self._books.settings:
+                if settings.alerts != self._books.settings.alerts:
+                    self._courier = Courier(settings.alerts)
+                with suppress(LedgerError):
+                    await self.look(lambda books: books.use(self.roster.settings))
+
+    async def _keep_tending(self) -> None:
+        while True:
+            await asyncio.sleep(TEND_SECONDS)
+            with suppress(LedgerError):
+                await self._clerk.ask(self._tend)
+
+    def _tend(self, *, starting: bool = False) -> None:
+        books, now = self._books, self._books.ledger.now
+        books.ledger.holds.renew(self._live, now)
+        # After an outage every lease looks run out, so the other processes get time to renew theirs.
+        if not starting and now - self._renewed_at > LEASE // 2:
+            self._trusted_from = now + LEASE // 4
+        self._renewed_at = now
+        books.book_lost(self._live, expired_too=now >= self._trusted_from)
+        books.notice(Labels())
+        if now - self._pruned_at > HOUR:
+            books.ledger.conversations.prune(now)
+            self._pruned_at = now
