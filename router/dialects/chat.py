@@ -122,7 +122,8 @@ class Chat(Dialect):
                 )
         caps = [optional(fields, name, POSITIVE) for name in CAPS]
         request.output_cap = min((cap for cap in caps if cap), default=None)
-        request.choices = optional(fields, "n", CHOICES) or 1
+        choices = optional(fields, "n", CHOICES)
+        request.choices = choices or 1
         asks_for_usage(request)  # so that a wrong shape is refused now, and not in mid-stream
         if (output := optional(fields, "response_format", OUTPUT_FORMAT)) and output.is_json:
             prompt.needs.add("json")

@@ -15,6 +15,7 @@ def streamed_text(events: bytes) -> str:
 
 
 def _text(completion: dict[str, Any], part: str) -> str:
-    first = next((choice for choice in completion.get("choices") or () if not choice.get("index")), {})
+    choices: list[dict[str, Any]] = completion.get("choices") or []
+    first = next((choice for choice in choices if not choice.get("index")), {})
     said = first.get(part) or {}
     return str(said.get("content") or said.get("refusal") or "")

@@ -74,6 +74,8 @@ class ResponsesMeter(Meter):
         name = name_of(event)
         if name is None or name in _READ_EVENTS:
             self._read_data(data_of(event))
+            # The answer is whole even if its summary has a shape that is not known here.
+            self.finished = self.finished or name in (b"response.completed", b"response.incomplete")
         elif name.endswith(b".delta"):
             self.measure(event)
         return True

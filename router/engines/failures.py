@@ -159,8 +159,8 @@ def _problem(body: bytes) -> dict[str, Any]:
             return problem
         case {"error": str(message)} | {"detail": str(message)}:
             return {"message": message}
-        case {"message": str(message), **rest}:
-            return {**rest, "message": message}
+        case dict(problem) if "message" in problem:
+            return problem
     return {}
 
 

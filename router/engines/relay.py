@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Mapping
 from msgspec.json import encode
 
 from router.dialects import DIALECTS, Meter
-from router.dialects.fields import raw
+from router.dialects.fields import SAFE_DEPTH, raw
 from router.dialects.meter import MOST_EVENT_BYTES
 from router.engines import addresses, failures, headers
 from router.engines.addresses import Action
@@ -83,8 +83,12 @@ class Relay:
         return await self.send(attempt, format, cleaner_body, passed, action=action, verbatim=True)
 
     def _body(self, attempt: Attempt, action: Action, *, refused: bool) -> bytes:
-        fields = self._history.fit(attempt.request, attempt.offer, refused=refused)
-        fit(attempt, fields)
+        try:
+            fields = self._history.fit(attempt.request, attempt.offer, refused=refused)
+            fit(attempt, fields)
+        except RecursionError:
+            message = f"the request is nested too deeply; keep it within {SAFE_DEPTH} levels"
+            raise EngineFailure(message, "client", status=400) from None
         if action != "count":
             return encode(fields)
         if attempt.request.format == "gemini":

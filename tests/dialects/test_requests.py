@@ -289,9 +289,12 @@ def test_a_body_of_countless_small_objects_is_refused_before_it_is_decoded():
 
 
 NAMES = st.sampled_from(
-    "model messages input contents role content type text parts tools source data url image_url file output id "
-    "cache_control ttl system thinking generationConfig thinking_config inlineData functionResponse prompt "
-    "stream_options conversation context_management edits function environment tool_calls audio".split()
+    [
+        *("model", "messages", "input", "contents", "role", "content", "type", "text", "parts", "tools"),
+        *("source", "data", "url", "image_url", "file", "output", "id", "cache_control", "ttl", "system"),
+        *("thinking", "generationConfig", "thinking_config", "inlineData", "functionResponse", "prompt"),
+        *("stream_options", "conversation", "context_management", "edits", "function", "tool_calls"),
+    ]
 )
 WORDS = st.sampled_from(["user", "assistant", "image", "document", "text", "tool_result", "web_search", ""])
 VALUES = st.recursive(

@@ -266,3 +266,37 @@ async def test_a_slow_reader_holds_its_provider_back(relay, provider, format):
     await asyncio.sleep(0.3)
     assert provider.open_streams == 1
     assert sum([events.count(b"x" * 100_000) async for events in reply.events]) == 400
+
+
+@pytest.mark.parametrize("format", ["chat"])
+async def test_the_user_s_web_proxy_is_used_but_never_for_this_machine(relay, provider, format, monkeypatch):
+    with OpenAI() as web_proxy:
+        monkeypatch.setenv("http_proxy", web_proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        monkeypatch.delenv("NO_PROXY", raising=False)
+        await answer(relay, attempt_of(format, offer_of(provider, api_base="http://engine.invalid/v1")))
+        await answer(relay, attempt_of(format, offer_of(provider)))
+    assert [call.headers["host"] for call in web_proxy.calls] == ["engine.invalid"]
+    assert len(provider.calls) == 1
+
+
+@pytest.mark.parametrize("format", ["chat"])
+@both_ways
+@pytest.mark.parametrize(
+    ("reply", "kind"),
+    [
+        (Failure(200, body=b"<html>Sign in</html>", headers={"Content-Type": "text/html"}), "down"),
+        (Failure(200, body={"error": {"code": 429, "message": "Rate limited upstream"}}), "transient"),
+    ],
+)
+async def test_a_200_that_is_no_answer_is_a_failure_at_no_cost(relay, provider, format, stream, reply, kind):
+    provider.script(reply)
+    attempt = attempt_of(format, offer_of(provider), stream=stream)
+    assert ((await failure_of(relay, attempt)).kind, attempt.reading.billable) == (kind, False)
+
+
+@every_format
+async def test_a_reply_cut_in_half_stays_billable(relay, provider, format):
+    provider.script(Reply(break_after=0))
+    attempt = attempt_of(format, offer_of(provider))
+    assert ((await failure_of(relay, attempt)).kind, attempt.reading.billable) == ("transient", True)
