@@ -1,0 +1,1 @@
+"""Coding agents and SDK programs, pointed at the proxy for the length of a run."""
