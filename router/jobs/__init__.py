@@ -1,0 +1,1 @@
+"""Work that waits until the budget allows the engine that it deserves."""
