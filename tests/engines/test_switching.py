@@ -62,3 +62,11 @@ async def test_real_signatures_go_back_to_their_issuer_alone(rig, format, stream
     # Gemini's format has no place for Claude's signature, so there the thinking is left out whole.
     assert thoughts == ([] if format == "gemini" else ["Thought 1."])
     assert b"__thought__" not in to_claude.raw
+
+
+@pytest.mark.parametrize("format", ["messages", "responses"])
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+async def test_openai_gets_its_own_reasoning_back(rig, format, stream):
+    to_openai, to_claude = await there_and_back(rig, format, stream, "openai", "claude")
+    assert [item.get("type") for item in to_openai.body["input"]].count("reasoning") == 2
+    assert b"gAAAAA" not in to_claude.raw and not rig.providers["openai"].refused

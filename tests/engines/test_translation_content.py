@@ -193,7 +193,7 @@ SEARCH = {"type": "web_search_20250305", "name": "web_search", "max_uses": 2}
         ("claude", "chat", {"messages": [user({"type": "hologram"})]}, "`hologram`"),
         ("claude", "chat", {"messages": [user({"type": "file", "file": {"file_id": "file-1"}})]}, "kept by"),
         ("claude", "chat", {"messages": [{"role": "tool", "tool_call_id": "a", "content": "x"}]}, "no call"),
-        ("claude", "chat", {"messages": [{"content": "x"}]}, "role"),
+        ("claude", "chat", {"messages": [{"role": "tool", "content": "x"}]}, "no field 'tool_call_id'"),
         ("ollama", "chat", {"messages": [user({"type": "file", "file": {"file_data": PDF}})]}, "a document"),
         ("gemini", "messages", {"messages": [user(KEPT_IMAGE)]}, "kept at Anthropic"),
         ("gemini", "messages", {"messages": [user({"type": "container_upload"})]}, "`container_upload`"),
@@ -317,3 +317,11 @@ async def test_a_large_request_is_translated_whole(rig):
     provider, words = rig.use("claude"), "many words " * 60_000
     await rig.send("chat", question("chat", words))
     assert provider.calls[0].text == words
+
+
+async def test_a_self_hosted_server_gets_one_system_message_and_plain_strings(rig):
+    provider = rig.use("compatible", "hosted_vllm/some-model")
+    await rig.send("responses", CROWDED["responses"] | {"input": CROWDED["responses"]["input"][:4]})
+    messages = provider.calls[-1].body["messages"]
+    assert [message["role"] for message in messages] == ["system", "user", "assistant", "user"]
+    assert (messages[0]["content"], messages[2]["content"]) == ("W1\n\nW2\n\nW3", "W5\n\nW6")

@@ -166,3 +166,11 @@ async def test_a_missing_count_is_never_invented_for_the_ledger(rig, engine, str
     )
     assert (rig.reading.billable, rig.reading.counted, rig.reading.usage) == (True, False, ())
     assert rig.reading.output_bytes >= 18
+
+
+async def test_claude_behind_openrouter_gets_marks_too(rig):
+    provider = rig.use("compatible", "openrouter/anthropic/claude-sonnet-5-6")
+    await rig.send(
+        "responses", {"input": [{"role": role, "content": "Hm."} for role in ("user", "assistant", "user")]}
+    )
+    assert provider.calls[0].body["messages"][-1]["content"][0]["cache_control"] == {"type": "ephemeral"}

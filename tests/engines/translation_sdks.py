@@ -10,6 +10,7 @@ import anthropic
 import openai
 from google import genai
 from google.genai import types
+from openai.lib.streaming.chat import ChatCompletionStreamState
 
 from tests.engines.translation_rig import PIXEL
 
@@ -74,7 +75,7 @@ class Chat(Sdk):
         if self.schema:
             options["response_format"] = {"type": "json_schema", "json_schema": {"name": "c", "schema": CITY}}
         if self.stream:
-            state = openai.lib.streaming.chat.ChatCompletionStreamState()
+            state = ChatCompletionStreamState()
             options |= {"stream": True, "stream_options": {"include_usage": True}}
             async for chunk in await self.client.chat.completions.create(**options):
                 state.handle_chunk(chunk)

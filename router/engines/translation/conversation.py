@@ -65,7 +65,7 @@ def _messages(given: list[Json], attempt: Attempt, provider: Provider) -> Iterat
                 message |= {"tool_calls": list(map(_call, calls)), "content": content or None}
             elif not content:
                 continue  # It held nothing but reasoning.
-            if claude and (blocks := _signed(original.get("thinking_blocks") or ())):
+            if blocks := _own_thoughts(original, provider):
                 message["thinking_blocks"] = blocks
             elif provider.reads_own_reasoning and not claude and original.get("reasoning_content"):
                 message["reasoning_content"] = original["reasoning_content"]
@@ -86,7 +86,7 @@ def _part(part: Json, kinds: frozenset[str], provider: Provider) -> Json:
     if kind not in kinds or kind == "text":
         raise Uncarried(f"{_PART_NAMES.get(kind, f'a `{kind}` part')} at this place in the conversation")
     media = part[kind]
-    link = media.get("url") or media.get("file_id") or "data:"
+    link = media["url"] if kind == "image_url" else media.get("file_id") or "data:"
     kept_by_openai = kind == "file" and provider.format in ("chat", "responses") and ":" not in link
     if not (link.startswith(("data:", "http://", "https://")) or kept_by_openai):
         raise Uncarried("a file that is kept by a provider; send its content instead")
@@ -105,12 +105,11 @@ def _call(call: Json) -> Json:
     return {"id": call["id"], "type": "function", "function": asked, **mark}
 
 
-def _signed(blocks: list[Json]) -> list[Json]:
-    """Only Claude's thinking is ever given a signature here, and Claude refuses any that has none."""
+def _own_thoughts(message: Json, provider: Provider) -> list[Json]:
     return [
         {name: value for name, value in block.items() if name != "index"}
-        for block in blocks
-        if block.get("signature") or block.get("data")
+        for block in message.get("thinking_blocks") or ()
+        if provider.issued(block.get("signature") or block.get("data") or "")
     ]
 
 
@@ -126,7 +125,9 @@ def _fit_call_ids(messages: list[Json], provider: Provider) -> None:
             taken.add(unique)
             fitted[call["id"]] = unique
             call["id"] = unique
-            if signature and provider.format == "gemini":
+            if signature and (
+                provider.format == "gemini" or provider.attempt.offer.engine.provider == "vertex_ai"
+            ):
                 call["provider_specific_fields"] = {"thought_signature": signature}
         if message["role"] == "tool":
             if message["tool_call_id"] not in fitted:

@@ -1,7 +1,7 @@
 """Providers with no dialect here, such as Bedrock: litellm makes the call, and its usage is booked."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
 import litellm
@@ -10,7 +10,7 @@ from msgspec import json
 
 from router.engines import failures
 from router.engines.attempt import Attempt
-from router.engines.translation.providers.openai import OpenAIChat
+from router.engines.translation.providers.chat import OpenAIChat
 from router.engines.translation.shapes import Json
 from router.types import Usage
 
@@ -31,32 +31,25 @@ class Elsewhere(OpenAIChat):
 
 async def complete(attempt: Attempt, body: Json) -> Json:
     async with _calling(attempt) as target:
-        return _metered(attempt, await litellm.acompletion(**body, **target))
+        reply = _metered(attempt, await litellm.acompletion(**body, **target))
+    attempt.reading.counted = bool(attempt.reading.usage)
+    return reply
 
 
 async def embed(attempt: Attempt, body: Json) -> Json:
     async with _calling(attempt) as target:
-        return _metered(attempt, await litellm.aembedding(**body, **target))
+        reply = _metered(attempt, await litellm.aembedding(**body, **target))
+    attempt.reading.counted = bool(attempt.reading.usage)
+    return reply
 
 
 async def stream(attempt: Attempt, body: Json) -> AsyncGenerator[list[Json], None]:
-    reading = attempt.reading
-    async with _calling(attempt) as target:
-        chunks = await litellm.acompletion(**body, **target)
-        try:
-            async for chunk in chunks:
-                event = _metered(attempt, chunk)
-                for choice in event["choices"]:
-                    said = choice["delta"].get("content") or choice["delta"].get("reasoning_content") or ""
-                    calls = choice["delta"].get("tool_calls", ())
-                    reading.output_bytes += len(said.encode()) + sum(len(json.encode(c)) for c in calls)
-                yield [event]
-            # Where the provider gave no count, litellm has made one up.
-            reading.counted = reading.counted and any(
-                getattr(c, "usage", None) for c in chunks.chunks[:-1] or chunks.chunks
-            )
-        finally:
-            await chunks.aclose()
+    async with _calling(attempt) as target, aclosing(await litellm.acompletion(**body, **target)) as chunks:
+        async for chunk in chunks:
+            yield [_metered(attempt, chunk)]
+        # `chunks.chunks` are the provider's. Where none had a count, litellm has made one up.
+        given = any(getattr(chunk, "usage", None) for chunk in chunks.chunks)
+        attempt.reading.counted = given and bool(attempt.reading.usage)
 
 
 @asynccontextmanager
@@ -86,6 +79,11 @@ async def _calling(attempt: Attempt) -> AsyncIterator[Json]:
 
 def _metered(attempt: Attempt, answer: Any) -> Json:
     reply: Json = answer.model_dump(exclude_none=True, warnings=False)
+    for choice in reply.get("choices", ()):
+        said = choice.get("delta") or choice.get("message", {})
+        texts = [said.get("content", ""), said.get("reasoning_content", "")]
+        texts += [call["function"].get("arguments", "") for call in said.get("tool_calls", ())]
+        attempt.reading.output_bytes += len("".join(texts).encode())
     usage = reply.get("usage", {})
     if prompt := usage.get("prompt_tokens"):
         details = usage.get("prompt_tokens_details", {})
@@ -101,5 +99,5 @@ def _metered(attempt: Attempt, answer: Any) -> Json:
             web_searches=details.get("web_search_requests", 0),
             service_tier=reply.get("service_tier"),
         )
-        attempt.reading.usage, attempt.reading.counted = (counts,), True
+        attempt.reading.usage = (counts,)
     return reply

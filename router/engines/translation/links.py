@@ -4,13 +4,12 @@ import litellm
 from litellm.litellm_core_utils.prompt_templates.image_handling import async_inline_remote_media
 
 from router.engines.translation.providers.base import Provider
-from router.engines.translation.shapes import Json, Uncarried
+from router.engines.translation.shapes import Json, Uncarried, has_attachments
 
 
 async def inline(messages: list[Json], provider: Provider) -> list[Json]:
     """litellm's transformers would download them on the event loop. It fetches public addresses only."""
-    lists = (message["content"] for message in messages if isinstance(message["content"], list))
-    if all(part["type"] == "text" for parts in lists for part in parts):
+    if not has_attachments(messages):
         return messages
     try:
         inlined = await async_inline_remote_media(

@@ -25,6 +25,11 @@ def text_part(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
+def has_attachments(messages: list[Json]) -> bool:
+    lists = (message["content"] for message in messages if isinstance(message["content"], list))
+    return any(part["type"] != "text" for parts in lists for part in parts)
+
+
 def compact(value: object) -> str:
     """litellm escapes all but ASCII, which can count as more tokens than the hold covers."""
     return json.encode(value).decode()

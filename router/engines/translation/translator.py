@@ -29,7 +29,7 @@ from router.types import Format
 _LARGE_REQUEST = 2**19
 """Bytes. Above this, translation takes long enough to hold up other streams, so it moves to a thread."""
 _LONGEST_QUOTE = 300
-_SIGNED_TURNS: dict[Format, str] = {"messages": "messages", "gemini": "contents"}
+_SIGNED_TURNS: dict[Format, str] = {"messages": "messages", "gemini": "contents", "responses": "input"}
 
 
 class Translator:

@@ -191,6 +191,8 @@ def _check(item: Json) -> None:
     for part in parts if isinstance(parts, list) else ():
         if part.get("type") not in _PARTS:
             raise Uncarried(f"a `{part.get('type')}` part")
+        if part["type"] == "input_image" and not part.get("image_url"):
+            raise Uncarried("an image that is kept by OpenAI; send its content instead")
 
 
 def _tools(tools: list[Json]) -> Iterator[Json]:

@@ -5,9 +5,10 @@ from litellm.responses.bridge_check import responses_api_bridge_check
 from router.engines.attempt import Attempt
 from router.engines.translation.providers.anthropic import Anthropic
 from router.engines.translation.providers.base import Provider
+from router.engines.translation.providers.chat import OpenAIChat
 from router.engines.translation.providers.gemini import Gemini
 from router.engines.translation.providers.ollama import Ollama
-from router.engines.translation.providers.openai import OpenAIChat, OpenAIResponses
+from router.engines.translation.providers.responses import OpenAIResponses
 from router.engines.translation.shapes import Json
 
 _PROVIDERS = {one.format: one for one in (Anthropic, Gemini, Ollama, OpenAIChat, OpenAIResponses)}

@@ -14,6 +14,7 @@ from router.engines.translation.providers.base import Piece, Provider
 from router.engines.translation.shapes import Json
 
 _CONFIG = AnthropicConfig()
+_LEAST_THINKING = 1024
 _PIECES = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
 
 
@@ -73,8 +74,9 @@ def _fit_thinking(mapped: Json, messages: list[Json], cap: int) -> None:
     thinking = mapped.pop("thinking", None)
     if thinking and thinking["type"] == "enabled":
         forced = mapped.get("tool_choice", {}).get("type") in ("any", "tool")
-        fits = not forced and _turn_began_with_thinking(messages)
-        thinking = _CONFIG.cap_thinking_budget_to_max_tokens(thinking, cap) if fits else None
+        fits = cap > _LEAST_THINKING and not forced and _turn_began_with_thinking(messages)
+        budget = max(_LEAST_THINKING, min(thinking["budget_tokens"], cap * 3 // 4))
+        thinking = thinking | {"budget_tokens": budget} if fits else None
     if thinking:
         mapped["thinking"] = thinking
     if thinking and thinking["type"] != "disabled":

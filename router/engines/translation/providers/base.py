@@ -8,9 +8,11 @@ from typing import Any, ClassVar, NamedTuple
 from msgspec import json
 
 from router.engines.attempt import Attempt
-from router.engines.translation.shapes import Json
+from router.engines.translation.shapes import Json, is_claude
 from router.types import Format
 
+OPENAI_SEAL = "openai:"
+"""Begins a signature that holds OpenAI's reasoning. The colon keeps it from passing for Claude's."""
 _MOST_REMEMBERED_BYTES = 2**19
 
 
@@ -59,6 +61,11 @@ class Provider(ABC):
     def fetches(self, url: str, kind: str) -> bool:
         """Whether the provider takes a link in this kind of part, or needs the bytes."""
         return False
+
+    def issued(self, seal: str) -> bool:
+        """Whether a thought with this signature may be the provider's own."""
+        signs = self.format == "messages" or is_claude(self.attempt.offer)
+        return signs and bool(seal) and not seal.startswith(OPENAI_SEAL)
 
     def map_settings(self, config: Any, settings: Json) -> Json:
         """Without the cap. An agent sends the same tools on every turn, and rewriting them is slow."""

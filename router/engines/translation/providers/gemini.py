@@ -26,6 +26,9 @@ class Gemini(Provider):
     def request(self, messages: list[Json], settings: Json) -> Json:
         self._parser = ModelResponseIterator(None, True, _CALL)
         mapped = self.map_settings(_CONFIG, settings) | ({"max_output_tokens": self.cap} if self.cap else {})
+        thinking = mapped.get("thinkingConfig", {})
+        if self.cap and thinking.get("thinkingBudget", 0) >= self.cap:
+            thinking["thinkingBudget"] = self.cap * 3 // 4  # Thoughts count towards the cap.
         body: Json = transform_request_body(messages, self.model, mapped, "gemini", self.options, None)
         return body
 

@@ -1,33 +1,27 @@
-"""OpenAI, and the servers that copy its Chat format."""
+"""OpenAI's Chat endpoint, and the servers that copy it."""
 
 from functools import lru_cache
 from typing import Any
 
-from litellm.completion_extras.litellm_responses_transformation.transformation import (
-    LiteLLMResponsesTransformationHandler,
+from litellm.litellm_core_utils.prompt_templates.mid_conversation_system import (
+    place_mid_conversation_system,
+    split_leading_system_run,
 )
 from litellm.llms.openai.chat.gpt_transformation import OpenAIChatCompletionStreamingHandler, OpenAIGPTConfig
-from litellm.types.llms.openai import ResponsesAPIOptionalRequestParams, ResponsesAPIResponse
-from litellm.types.utils import LlmProviders, ModelResponse
+from litellm.types.utils import LlmProviders
 from litellm.utils import ProviderConfigManager
 
 from router.engines.fitting import chat_cap_field
 from router.engines.translation.providers.base import Piece, Provider
-from router.engines.translation.shapes import Json
+from router.engines.translation.shapes import Json, has_attachments
 
 _CHAT = OpenAIGPTConfig()
 _CHUNKS = OpenAIChatCompletionStreamingHandler(None, True)
-_BRIDGE = LiteLLMResponsesTransformationHandler()
 _TEXTS = ("content", "reasoning_content", "reasoning")
 _CHAT_ONLY = (
     *("audio", "logit_bias", "metadata", "modalities", "prediction", "prompt_cache_options"),
     *("prompt_cache_retention", "safety_identifier", "store"),
 )
-_RESPONSES_FIELDS = frozenset(("model", "input", *ResponsesAPIOptionalRequestParams.__annotations__))
-_RESPONSES_PIECES = frozenset(
-    f"response.{kind}.delta" for kind in ("output_text", "reasoning_summary_text", "function_call_arguments")
-)
-_UNUSED = frozenset(f"response.{kind}" for kind in ("created", "in_progress", "queued"))
 
 
 class OpenAIChat(Provider):
@@ -45,10 +39,18 @@ class OpenAIChat(Provider):
             mapped[chat_cap_field(self.attempt.offer)] = self.cap
         if request.stream:
             mapped["stream_options"] = {"include_usage": True}
-        if engine.provider == "openai":
+        config = _CHAT
+        if self.attempt.offer.traits.get("litellm_provider") == "openai":
             for message in messages:
                 message.pop("reasoning_content", None)
-        body: Json = _CHAT.transform_request(self.model, messages, mapped, self.options, {})
+        elif engine.provider == "openrouter":
+            config = _config(engine.provider, self.model)
+        else:
+            messages = _for_chat_templates(messages)
+            # DeepSeek's own transformer supplies what its thinking mode needs, but drops attachments.
+            if engine.provider == "deepseek" and not has_attachments(messages):
+                config = _config(engine.provider, self.model)
+        body: Json = config.transform_request(self.model, messages, mapped, self.options, {})
         return body
 
     def mapped(self, settings: Json) -> Json:
@@ -101,45 +103,18 @@ class OpenAIChat(Provider):
         self.reasoning_tokens = details.get("reasoning_tokens") or self.reasoning_tokens
 
 
-class OpenAIResponses(OpenAIChat):
-    format = "responses"
-    parts = Provider.parts
-    reads_own_reasoning = False
-    offers_choices = False
-
-    def request(self, messages: list[Json], settings: Json) -> Json:
-        mapped = self.mapped(settings)
-        if "web_search_options" in settings:
-            mapped["web_search_options"] = settings["web_search_options"]
-            mapped["max_tool_calls"] = self.attempt.request.server_tools
-        for tool in mapped.get("tools", ()):
-            tool.get("function", {}).setdefault("strict", False)  # Here, unlike Chat, silence means strict.
-        self._mapped = mapped = mapped | {"max_tokens": self.cap}
-        self._parser = _BRIDGE.get_model_response_iterator(None, True)
-        call = _BRIDGE.transform_request(self.model, messages, mapped, self.options, {}, None)
-        return {name: value for name, value in call.items() if name in _RESPONSES_FIELDS} | {"store": False}
-
-    def whole(self, reply: Json) -> list[Json]:
-        self._note(reply)
-        response = ResponsesAPIResponse(**reply | {"tools": []})
-        answer = _BRIDGE.transform_response(
-            reply.get("model"), response, ModelResponse(), None, {}, [], self._mapped, self.options, None
-        )
-        return self.choices_of(answer)
-
-    def parse(self, event: Json) -> list[Json]:
-        if response := event.get("response"):
-            self._note(response)
-            self.model = response.get("model") or self.model
-        return [] if event["type"] in _UNUSED else self.choices_of(self._parser.chunk_parser(event))
-
-    def piece(self, event: Json) -> Piece | None:
-        if event["type"] not in _RESPONSES_PIECES:
-            return None
-        return Piece((event["type"], event.get("output_index")), event, "delta")
-
-    def fetches(self, url: str, kind: str) -> bool:
-        return True
+def _for_chat_templates(messages: list[Json]) -> list[Json]:
+    """Open models' templates often take one system message, at the start, and text only as a string."""
+    instructions, turns = split_leading_system_run(messages)
+    turns = place_mid_conversation_system(turns, supports_mid_conversation_system=False)
+    for message in (*instructions, *turns):
+        parts = message["content"]
+        if isinstance(parts, list) and all(part.keys() == {"type", "text"} for part in parts):
+            message["content"] = "\n\n".join(part["text"] for part in parts)
+    texts = [message["content"] for message in instructions]
+    if len(texts) > 1 and all(isinstance(text, str) for text in texts):
+        instructions = [{"role": "system", "content": "\n\n".join(texts)}]
+    return [*instructions, *turns]
 
 
 @lru_cache(256)
