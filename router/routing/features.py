@@ -3,44 +3,100 @@
 import math
 import re
 import unicodedata
-
-import msgspec
-import numpy as np
-from numpy.typing import NDArray
-from xxhash import xxh32_intdigest
+from collections.abc import Sequence
+from itertools import pairwise
 
 # An instruction stands before or after what was pasted, so only the two ends of a long prompt are read.
-HEAD_TOKENS, TAIL_TOKENS = 72, 48
-END_CHARACTERS = 480
-STEM_LETTERS = 5
-BUCKET_BITS = 16
+HEAD_WORDS, TAIL_WORDS = 64, 40
+END_WORDS = 10
+MOST_WORDS = HEAD_WORDS + TAIL_WORDS + 3
+_HEAD_CHARACTERS, _TAIL_CHARACTERS = 420, 260
+_MOST_PADDING = 4096
 
-# Chinese, Japanese and Korean are read a character at a time; Indic and Thai words include their vowel marks.
-_SYLLABLES = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_TOKEN = re.compile(rf"[\u0900-\u0e7f]+|[^\W\d_{_SYLLABLES}]+|\d+|\n|\S")
-_BLANKS = re.compile(r"\s*\n\s*")
-_GOLDEN = np.uint32(0x9E3779B1)  # Fibonacci hashing: multiply, then keep the top bits
+MARKS = ("<unknown>", "<edge>", "<gap>", "<line>", "<number>")
+"""The first rows of every vocabulary."""
+UNKNOWN, EDGE, GAP, LINE, NUMBER = range(len(MARKS))
 
-Hashes = NDArray[np.uint32]
+LONGEST_WORD = 18
+LONGEST_UNSPACED_WORD = 6
+_SHORTEST_STEM = 3
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+"""Scripts in which one run of letters holds several words: Thai, Japanese, Chinese, Korean."""
+_UNSPACED_RUN = re.compile(f"[{UNSPACED}]")
+# Indic words are matched by range, because Python counts their vowel signs as punctuation.
+_TOKEN = re.compile(rf"[{UNSPACED}]+|[\u0900-\u0963\u0970-\u0dff]+|[^\W\d_{UNSPACED}]+|\d+|\n\s*|\S")
 
-
-class Features(msgspec.Struct, frozen=True):
-    tokens: list[str]
-    words: Hashes
-    stems: Hashes
-    length: float
+BUCKETS = 32_749  # a prime
 
 
 def tokenize(text: str) -> list[str]:
     return _TOKEN.findall(unicodedata.normalize("NFKC", text).lower())
 
 
-def read(text: str) -> Features:
-    tokens = ["\n", *tokenize(text[:END_CHARACTERS])[:HEAD_TOKENS]]
-    words = np.array([xxh32_intdigest(token.encode(errors="replace")) for token in tokens], np.uint32)
-    return Features(tokens, words, words, math.log1p(len(text)))
+class Vocabulary:
+    def __init__(self, words: Sequence[str]) -> None:
+        self._rows = dict(zip(words, range(len(words)), strict=True))
+
+    def read(self, text: str) -> list[int]:
+        """The rows of the prompt's first and last words, between two `EDGE` marks."""
+        if len(text) <= _HEAD_CHARACTERS + _TAIL_CHARACTERS:
+            head = tail = tokenize(text.strip())
+            if len(head) <= HEAD_WORDS + TAIL_WORDS:
+                rows = self._look_up(head)
+                if len(rows) > HEAD_WORDS + TAIL_WORDS:
+                    rows[HEAD_WORDS:-TAIL_WORDS] = [GAP]
+                return [EDGE, *rows, EDGE]
+        else:
+            head = tokenize(text[:_MOST_PADDING].lstrip()[:_HEAD_CHARACTERS])
+            tail = tokenize(text[-_MOST_PADDING:].rstrip()[-_TAIL_CHARACTERS:])
+        first = self._look_up(head[:HEAD_WORDS])[:HEAD_WORDS]
+        last = self._look_up(tail[-TAIL_WORDS:])[-TAIL_WORDS:]
+        return [EDGE, *first, GAP, *last, EDGE]
+
+    def _look_up(self, tokens: list[str]) -> list[int]:
+        rows: list[int] = []
+        for token in tokens:
+            if row := self._rows.get(token):
+                rows.append(row)
+            elif token[0] == "\n":
+                rows.append(LINE)
+            elif token.isdigit():
+                rows.append(NUMBER)
+            elif _UNSPACED_RUN.match(token):
+                rows += self._split(token)
+            else:
+                rows.append(self._stem(token))
+        return rows
+
+    def _stem(self, word: str) -> int:
+        """An unlisted word counts as its longest listed beginning."""
+        for end in range(min(len(word) - 1, 10), _SHORTEST_STEM - 1, -1):
+            if row := self._rows.get(word[:end]):
+                return row
+        return UNKNOWN
+
+    def _split(self, run: str) -> list[int]:
+        rows, start = [], 0
+        while start < len(run):
+            for end in range(start + LONGEST_UNSPACED_WORD, start, -1):
+                if row := self._rows.get(run[start:end], UNKNOWN):
+                    break
+            rows.append(row)
+            start = end
+        return rows
 
 
-def buckets(features: Features) -> Hashes:
-    words = features.words
-    return (np.concatenate((words, words[:-1] * _GOLDEN + words[1:])) * _GOLDEN) >> (32 - BUCKET_BITS)
+def ends(rows: list[int]) -> list[int]:
+    """The very first and last words, where the instruction is likeliest."""
+    return rows if len(rows) <= 2 * END_WORDS else [*rows[:END_WORDS], GAP, *rows[-END_WORDS:]]
+
+
+def buckets(rows: list[int]) -> list[int]:
+    """Hashes each word and each pair of neighbours. Repeats count once."""
+    pairs = [(first + 1) * 1_000_003 + second for first, second in pairwise(rows)]
+    return list({ngram % BUCKETS for ngram in rows + pairs})
+
+
+def size(text: str) -> float:
+    """Longer questions are harder, up to a point: past it, the rest is pasted material."""
+    return math.log1p(min(len(text), 2000))

@@ -1,0 +1,1 @@
+"""Builds and measures the classifier. `scripts/train` is the way in."""
