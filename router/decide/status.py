@@ -62,6 +62,14 @@ def steering_now(
     return steering(standings, tighter(books.standings.mode_floor(), caller.mode)), standings
 
 
+def caps_spending(standings: list[Standing]) -> bool:
+    """Whether some hard limit in dollars covers all paid calls together."""
+    return any(
+        s.budget.hard and s.budget.measure == "usd" and s.limit is not None and not s.budget.per
+        for s in standings
+    )
+
+
 def status_of(books: Books, caller: Caller, payer: Billing | None = None) -> Status:
     ledger, settings = books.ledger, books.settings
     steered, standings = steering_now(books, caller, payer)

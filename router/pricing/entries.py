@@ -78,6 +78,8 @@ def _table_tariff(entry: Entry, source: str) -> Tariff:
         tuple(schedule),
         off_peak=_off_peak(entry),
         per_search=_attos(max(search_fees, default=USUAL_SEARCH_FEE)),
+        one_search_fee=entry.get("litellm_provider") == "gemini"
+        and entry.get("web_search_billing_unit") != "per_query",
         per_request=_attos(entry.get("input_cost_per_request", 0)),
         speeds={name: factor for name, factor in factors.items() if name == "fast"},
         regions={name: factor for name, factor in factors.items() if name != "fast"},

@@ -73,6 +73,8 @@ class Tariff:
     """Each sheet with the time from which it applies, earliest first."""
     off_peak: OffPeak | None = None
     per_search: Attos = 0
+    one_search_fee: bool = False
+    """A call that searches pays the fee once, however often it searches."""
     per_request: Attos = 0
     speeds: Mapping[str, Fraction] = field(default_factory=dict)
     regions: Mapping[str, Fraction] = field(default_factory=dict)
@@ -127,6 +129,7 @@ def cost_of(parts: Iterable[tuple[Usage, Tariff]], at: Micros) -> Cost:
             + usage.image_output * rates.image_output
         )
         factor = tariff.factor(usage.speed, usage.region)
-        total += (plain + cached) * factor + usage.web_searches * tariff.per_search + tariff.per_request
+        searches = min(1, usage.web_searches) if tariff.one_search_fee else usage.web_searches
+        total += (plain + cached) * factor + searches * tariff.per_search + tariff.per_request
         saving += ((prompt - usage.input) * rates.input - cached) * factor
     return Cost(to_nanos(total), to_nanos(saving))

@@ -10,7 +10,7 @@ from router.decide.admission import Terms, decide
 from router.decide.ticket import Ticket, open_ticket
 from router.dialects import DIALECTS
 from router.engines import Attempt
-from router.errors import EngineFailure, RouterError
+from router.errors import BadRequest, EngineFailure, RouterError
 from router.server.replies import Stream, whole_response
 from router.server.visits import Visit, json_response
 from router.types import Format
@@ -36,6 +36,10 @@ async def _ticket(visit: Visit, format: Format) -> Ticket:
 async def complete(format: Format, visit: Visit) -> web.StreamResponse:
     ticket = await _ticket(visit, format)
     if ticket.request.stream:
+        if format == "gemini" and visit.http.query.get("alt") != "sse":
+            raise BadRequest(
+                "Gemini streams are sent as server-sent events only; add ?alt=sse to the address."
+            )
         return await Stream(visit.http, ticket).send(visit.gateway)
     return whole_response(await visit.gateway.serve(ticket))
 
