@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from router.errors import EngineFailure
 from router.types import Usage
-from tests.engines.translation_rig import ENGINES, FORMATS, question, read, running_rig
+from tests.engines.translation_rig import ENGINES, FORMATS, offer, question, read, running_rig
 from tests.engines.translation_sdks import SDKS
 from tests.simulated import Failure, Reply, Tokens
 
@@ -111,13 +111,58 @@ async def test_an_empty_answer_is_still_a_whole_one(rig, format, stream):
         assert (await sdk.ask("Hush.")).text == ""
 
 
-async def test_several_choices_each_arrive(rig):
+async def test_several_choices_arrive_whole_and_are_refused_in_a_stream(rig):
     use(rig, "gemini").script(Reply("a b c"))
-    events = await rig.send("chat", question("chat") | {"n": 2}, stream=True)
-    choices = [choice for event in events for choice in event["choices"]]
-    assert ["".join(c["delta"].get("content", "") for c in choices if c["index"] == i) for i in (0, 1)] == [
-        "a b c"
-    ] * 2
+    reply = await rig.send("chat", question("chat") | {"n": 2})
+    assert [choice["message"]["content"] for choice in reply["choices"]] == ["a b c"] * 2
+    with pytest.raises(EngineFailure, match="several answers in one stream"):
+        await rig.send("chat", question("chat") | {"n": 2}, stream=True)
+
+
+def call(name, arguments, **fields):
+    return {"index": 0, "function": {"name": name, "arguments": arguments}, **fields}
+
+
+ODD_STREAMS = {
+    "text and whole calls in one chunk": [
+        {
+            "content": "On it.",
+            "tool_calls": [call("read", '{"path": "first"}', id="a"), call("read", "{}", id="b", index=1)],
+        }
+    ],
+    "one index for every call": [
+        {"content": "On it."},
+        {"tool_calls": [call("read", '{"path": "first"}', id="a")]},
+        {"tool_calls": [call("read", "{}", id="b")]},
+    ],
+    "no ids, and the name repeated": [
+        {"content": "On it."},
+        *({"tool_calls": [call("read", piece)]} for piece in ('{"path"', ': "fi', 'rst"}')),
+        {"tool_calls": [call("read", "{}", index=1)]},
+    ],
+}
+
+
+@each_format
+@pytest.mark.parametrize("deltas", ODD_STREAMS.values(), ids=ODD_STREAMS)
+async def test_a_client_rebuilds_calls_however_a_server_streams_them(rig, format, deltas):
+    choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": "stop"}]
+    body = "".join(f"data: {json.dumps({'choices': [choice]})}\n\n" for choice in choices)
+    use(rig, "compatible").script(Failure(200, body=body.encode()))
+    async with SDKS[format](rig.url, stream=True, tools=True) as sdk:
+        said = await sdk.ask("Read them.")
+    assert (said.text, said.calls) == ("On it.", [("read", {"path": "first"}), ("read", {})])
+
+
+@each_format
+@both_ways
+async def test_a_real_ollama_answers_with_its_own_counts(rig, real_ollama, format, stream):
+    local = offer(f"ollama_chat/{real_ollama.model}", real_ollama.url, None, ("ollama",), billing="free")
+    rig.offer, rig.cap = replace(local, context=real_ollama.context, abilities=frozenset({"tools"})), 4
+    reply = await rig.send(format, question(format, "Say hello."), stream=stream)
+    [usage] = rig.reading.usage
+    assert rig.reading.counted and usage.input > 4 >= usage.output > 0
+    assert real_ollama.model in json.dumps(reply)
 
 
 async def test_ollama_s_window_grows_rather_than_cut_a_prompt(rig):

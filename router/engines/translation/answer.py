@@ -7,20 +7,14 @@ from typing import NamedTuple
 from msgspec import json
 
 from router.engines.attempt import Attempt
-from router.engines.translation.formats import ClientFormat
+from router.engines.translation.formats.base import ClientFormat
 from router.engines.translation.providers.base import Piece, Provider
 from router.engines.translation.shapes import Json
 from router.types import BYTES_PER_TOKEN
 
 _FIELDS = (
-    "content",
-    "reasoning_content",
-    "thinking_blocks",
-    "refusal",
-    "tool_calls",
-    "annotations",
-    "audio",
-    "images",
+    *("content", "reasoning_content", "thinking_blocks", "refusal", "tool_calls", "annotations"),
+    *("audio", "images"),
 )
 
 
@@ -44,21 +38,18 @@ class Answer:
 
     def __init__(self, provider: Provider, client: ClientFormat) -> None:
         self._provider, self._client = provider, client
-        self._reasons: dict[int, str] = {}
-        self._callers: set[int] = set()
+        self._reason: str | None = None
+        self._calls = _Calls()
         self._begun = False
         self._run: _Run | None = None
 
     def whole(self, reply: Json) -> bytes:
-        choices = [
-            {
-                "index": index,
-                "message": self._tidy(index, choice["message"]),
-                "finish_reason": self._reason(index, choice.get("finish_reason")),
-                "logprobs": choice.get("logprobs"),
-            }
-            for index, choice in enumerate(self._provider.whole(reply))
-        ]
+        choices = []
+        for index, choice in enumerate(self._provider.whole(reply)):
+            calls = _Calls()
+            message = _tidy(choice["message"], calls)
+            reason, odds = calls.reason(choice.get("finish_reason")), choice.get("logprobs")
+            choices.append({"index": index, "message": message, "finish_reason": reason, "logprobs": odds})
         self._client.model = self._provider.model
         return json.encode(self._client.whole(choices, self._usage()))
 
@@ -84,9 +75,7 @@ class Answer:
 
     def end(self) -> bytes:
         held, client = self._end_run(), self._client
-        indexes = range(client.attempt.request.choices)
-        reasons = {index: self._reason(index, self._reasons.get(index)) for index in indexes}
-        events = [*self._begin(), *client.end(reasons, self._usage())]
+        events = [*self._begin(), *client.end(self._calls.reason(self._reason), self._usage())]
         return held + b"".join(map(client.frame, events)) + client.last_frame
 
     def _end_run(self) -> bytes:
@@ -100,12 +89,10 @@ class Answer:
     def _translate(self, event: Json) -> list[Json]:
         events = []
         for choice in self._provider.parse(event):
-            index = choice.get("index") or 0
-            if reason := choice.get("finish_reason"):
-                self._reasons[index] = reason  # It waits for the usage, which may come later.
-            if delta := self._tidy(index, choice["delta"]):
+            self._reason = choice.get("finish_reason") or self._reason  # It waits for the usage.
+            if delta := _tidy(choice["delta"], self._calls):
                 odds = {"logprobs": choice["logprobs"]} if choice.get("logprobs") else {}
-                events += self._begin() + self._client.add({"index": index, "delta": delta, **odds})
+                events += self._begin() + self._client.add({"delta": delta, **odds})
         return events
 
     def _begin(self) -> list[Json]:
@@ -114,31 +101,46 @@ class Answer:
         self._begun, self._client.model = True, self._provider.model
         return self._client.begin(self._usage())
 
-    def _tidy(self, index: int, message: Json) -> Json:
-        """Without litellm's own fields, which a client would send back to a provider that refuses them."""
-        tidied = {name: message[name] for name in _FIELDS if message.get(name)}
-        if calls := tidied.get("tool_calls"):
-            self._callers.add(index)
-            tidied["tool_calls"] = [_tidy_call(number, call) for number, call in enumerate(calls)]
-        return tidied
-
-    def _reason(self, index: int, given: str | None) -> str:
-        reason = given or "stop"
-        return "tool_calls" if reason == "stop" and index in self._callers else reason
-
     def _usage(self) -> Json:
         return chat_usage(self._client.attempt, self._provider.reasoning_tokens)
 
 
-def _tidy_call(number: int, call: Json) -> Json:
-    if not (function := call.get("function")):
-        return call
-    index, arguments = call.get("index", number), function.get("arguments") or ""
-    if not function.get("name"):
-        return {"index": index, "function": {"arguments": arguments}}
-    asked = {"name": function["name"], "arguments": arguments}
-    call_id = call.get("id") or f"call_{secrets.token_hex(12)}"
-    return {"index": index, "id": call_id, "type": "function", "function": asked}
+class _Calls:
+    """Numbers an answer's tool calls. Servers variously omit ids, repeat names, and reuse an index."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._open: dict[int, tuple[str | None, int]] = {}
+
+    def tidy(self, position: int, call: Json) -> Json:
+        if "custom" in call:
+            return call
+        function = call.get("function") or {}
+        place, given_id = call.get("index", position), call.get("id")
+        arguments = function.get("arguments") or ""
+        if place in self._open and (
+            not function.get("name") or (given_id or self._open[place][0]) == self._open[place][0]
+        ):
+            return {"index": self._open[place][1], "function": {"arguments": arguments}}
+        self._open[place] = (given_id, self._count)
+        self._count += 1
+        return {
+            "index": self._count - 1,
+            "id": given_id or f"call_{secrets.token_hex(12)}",
+            "type": "function",
+            "function": {"name": function["name"], "arguments": arguments},
+        }
+
+    def reason(self, given: str | None) -> str:
+        return given if given and given != "stop" else "tool_calls" if self._count else "stop"
+
+
+def _tidy(message: Json, calls: _Calls) -> Json:
+    """Without litellm's own fields, which a client would send back to a provider that refuses them."""
+    tidied = {name: message[name] for name in _FIELDS if message.get(name)}
+    if "tool_calls" in tidied:
+        tidied["tool_calls"] = [calls.tidy(*numbered) for numbered in enumerate(tidied["tool_calls"])]
+    return tidied
 
 
 def chat_usage(attempt: Attempt, reasoning: int) -> Json:

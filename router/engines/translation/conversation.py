@@ -31,8 +31,10 @@ def fit(chat: Json, provider: Provider) -> tuple[list[Json], Json]:
     settings = {name: chat[name] for name in _SETTINGS if chat.get(name) is not None}
     settings |= _tools(chat, attempt, provider)
     if attempt.request.choices > 1:
-        if not provider.offers_choices:
-            raise Uncarried("a request for several answers at once")
+        if attempt.request.stream or not provider.offers_choices:
+            raise Uncarried(
+                f"a request for several answers in one {'stream' if attempt.request.stream else 'call'}"
+            )
         settings["n"] = attempt.request.choices
     if "audio" in chat.get("modalities", ()) and provider.format != "chat":
         raise Uncarried("a request for audio in the answer")

@@ -1,8 +1,9 @@
 """One translated call, from the client's request to the client's answer."""
 
 import asyncio
+import gc
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, contextmanager
 from typing import Any
 
@@ -19,15 +20,15 @@ from router.engines.relay import Relay
 from router.engines.translation import elsewhere, embeddings, links
 from router.engines.translation.answer import Answer
 from router.engines.translation.conversation import fit
-from router.engines.translation.formats import FORMATS, ClientFormat
+from router.engines.translation.formats import FORMATS
+from router.engines.translation.formats.base import ClientFormat
 from router.engines.translation.providers import provider_for
 from router.engines.translation.providers.base import Provider
 from router.engines.translation.shapes import Json, Uncarried
 from router.errors import EngineFailure, FailureKind
 from router.types import Format
 
-_LARGE_REQUEST = 2**19
-"""Bytes. Above this, translation takes long enough to hold up other streams, so it moves to a thread."""
+_LARGE_REQUEST_BYTES = 2**19
 _LONGEST_QUOTE = 300
 _SIGNED_TURNS: dict[Format, str] = {"messages": "messages", "gemini": "contents", "responses": "input"}
 
@@ -36,13 +37,14 @@ class Translator:
     def __init__(self, relay: Relay) -> None:
         self._relay = relay
         self._windows = Windows()
+        self._pairs: set[tuple[Format, str]] = set()
         self._distrusted: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
 
     async def call(self, attempt: Attempt) -> Reply:
         if attempt.request.format == "embeddings":
             return await self._embed(attempt)
         with _reading_request(attempt):
-            client, provider, body = await _translate(attempt)
+            client, provider, body = await _translate(attempt, in_thread=self._is_slow(attempt))
         attempt.reading.reply_id = client.id
         answer = Answer(provider, client)
         if attempt.request.stream:
@@ -58,6 +60,13 @@ class Translator:
 
     async def close(self) -> None:
         await litellm.close_litellm_async_clients()
+
+    def _is_slow(self, attempt: Attempt) -> bool:
+        """Long enough to hold up other streams: a large request, or a pair's first, which loads modules."""
+        pair = (attempt.request.format, attempt.offer.model)
+        first = pair not in self._pairs
+        self._pairs.add(pair)
+        return first or sum(map(len, attempt.request.fields.values())) > _LARGE_REQUEST_BYTES
 
     async def _events(self, provider: Provider, body: Json, answer: Answer) -> AsyncGenerator[bytes, None]:
         """First an empty piece, once content is here. A generator cleans up only if it has started."""
@@ -141,18 +150,15 @@ class Translator:
             return _json_reply(json.encode(embeddings.answer(attempt, asked, reply)))
 
 
-async def _translate(attempt: Attempt) -> tuple[ClientFormat, Provider, Json]:
-    large = sum(map(len, attempt.request.fields.values())) > _LARGE_REQUEST
-    client, provider, messages, settings = (
-        await asyncio.to_thread(_read, attempt) if large else _read(attempt)
-    )
+async def _translate(attempt: Attempt, *, in_thread: bool) -> tuple[ClientFormat, Provider, Json]:
+    run: Callable[..., Any] = asyncio.to_thread if in_thread else _at_once
+    client, provider, messages, settings = await run(_read, attempt)
     messages = await links.inline(messages, provider)
-    body = (
-        await asyncio.to_thread(provider.request, messages, settings)
-        if large
-        else provider.request(messages, settings)
-    )
-    return client, provider, body
+    return client, provider, await run(provider.request, messages, settings)
+
+
+async def _at_once(work: Callable[..., Any], /, *arguments: Any) -> Any:
+    return work(*arguments)
 
 
 def _read(attempt: Attempt) -> tuple[ClientFormat, Provider, list[Json], Json]:
@@ -198,3 +204,7 @@ def _failure(attempt: Attempt, problem: str, error: Exception, kind: FailureKind
     said = f"no field {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
     said = failures.scrub(said, failures.secrets_of(attempt))[:_LONGEST_QUOTE]
     return EngineFailure(f"{problem} ({said})", kind, status=400 if kind == "client" else 502)
+
+
+# Each full collection would otherwise walk all of litellm, and stop the event loop while it did.
+gc.freeze()

@@ -28,14 +28,13 @@ class Chat(ClientFormat):
         return self._envelope(choices, "chat.completion") | {"usage": usage}
 
     def begin(self, usage: Json) -> list[Json]:
-        indexes = range(self.attempt.request.choices)
-        return [self._chunk({"index": i, "delta": {"role": "assistant", "content": ""}}) for i in indexes]
+        return [self._chunk({"delta": {"role": "assistant", "content": ""}})]
 
     def add(self, choice: Json) -> list[Json]:
         return [self._chunk(choice)]
 
-    def end(self, reasons: dict[int, str], usage: Json) -> list[Json]:
-        events = [self._chunk({"index": i, "delta": {}, "finish_reason": why}) for i, why in reasons.items()]
+    def end(self, reason: str, usage: Json) -> list[Json]:
+        events = [self._chunk({"delta": {}, "finish_reason": reason})]
         if self.body.get("stream_options", {}).get("include_usage"):
             events.append(self._envelope([]) | {"usage": usage})
         return events
@@ -49,7 +48,7 @@ class Chat(ClientFormat):
         return None
 
     def _chunk(self, choice: Json) -> Json:
-        return self._envelope([{"finish_reason": None, **choice}])
+        return self._envelope([{"index": 0, "finish_reason": None, **choice}])
 
     def _envelope(self, choices: list[Json], kind: str = "chat.completion.chunk") -> Json:
         return {

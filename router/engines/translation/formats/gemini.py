@@ -86,29 +86,24 @@ class Gemini(ClientFormat):
         return self._envelope(candidates) | {"usageMetadata": _usage(usage)}
 
     def begin(self, usage: Json) -> list[Json]:
-        self._calls: dict[int, dict[int, Json]] = {}
+        self._calls: dict[int, Json] = {}
         return []
 
     def add(self, choice: Json) -> list[Json]:
         """Calls wait for the end, since this format sends each one whole."""
-        delta, index = choice["delta"], choice["index"]
+        delta = choice["delta"]
         for call in delta.get("tool_calls", ()):
-            known = self._calls.setdefault(index, {}).setdefault(call["index"], call)
+            known = self._calls.setdefault(call["index"], call)
             if known is not call:
-                known["function"]["arguments"] += call["function"].get("arguments", "")
+                known["function"]["arguments"] += call["function"]["arguments"]
         parts = self._thoughts(delta)
         if text := delta.get("content") or delta.get("refusal"):
             parts.append({"text": text})
-        return [self._envelope([{"content": {"role": "model", "parts": parts}, "index": index}])] * bool(
-            parts
-        )
+        return [self._envelope([{"content": {"role": "model", "parts": parts}, "index": 0}])] if parts else []
 
-    def end(self, reasons: dict[int, str], usage: Json) -> list[Json]:
-        choices = [
-            {"index": i, "finish_reason": why, "message": {"tool_calls": [*self._calls.get(i, {}).values()]}}
-            for i, why in reasons.items()
-        ]
-        return [self.whole(choices, usage)]
+    def end(self, reason: str, usage: Json) -> list[Json]:
+        message = {"tool_calls": list(self._calls.values())}
+        return [self.whole([{"index": 0, "message": message, "finish_reason": reason}], usage)]
 
     def slot(self, event: Json) -> Slot | None:
         first, *others = event["candidates"][0]["content"]["parts"]

@@ -10,7 +10,6 @@ from msgspec import DecodeError, json
 from router.engines.translation.formats.base import ClientFormat, Feed
 from router.engines.translation.shapes import Json, Slot, Uncarried, compact, text_part
 
-_ADAPTER = LiteLLMAnthropicMessagesAdapter(keep_cache_control=True, keep_tool_errors=True)
 _TRANSLATED = (
     "messages",
     "system",
@@ -29,6 +28,14 @@ _PIECES = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta
 _NO_CACHE = {"cache_creation_input_tokens": 0, "cache_read_input_tokens": 0}
 
 
+class _Adapter(LiteLLMAnthropicMessagesAdapter):  # type: ignore[misc]
+    def _translate_thinking_to_openai(self, **_: object) -> None:
+        """Thinking is fitted later, once for every format."""
+
+
+_ADAPTER = _Adapter(keep_cache_control=True, keep_tool_errors=True)
+
+
 class Messages(ClientFormat):
     id_prefix = "msg_"
 
@@ -44,10 +51,8 @@ class Messages(ClientFormat):
         ]
         request = {name: body[name] for name in _TRANSLATED if name in body}
         chat: Json
-        # Told the real target, litellm would look it up, with a blocking request if it is Ollama.
-        chat, self._names = _ADAPTER.translate_anthropic_to_openai(
-            {"model": "unknown", **request}, custom_llm_provider="custom"
-        )
+        # Told the model, litellm would look it up, with a blocking request if it is Ollama.
+        chat, self._names = _ADAPTER.translate_anthropic_to_openai({"model": "", **request})
         for message in chat["messages"]:
             for call in message.get("tool_calls", ()):
                 if "\\u" in (arguments := call["function"]["arguments"]):
@@ -83,8 +88,8 @@ class Messages(ClientFormat):
             self._restore_id(event.get("content_block", {}))
         return events
 
-    def end(self, reasons: dict[int, str], usage: Json) -> list[Json]:
-        chunk = self.as_chunk({"delta": {}, "finish_reason": reasons[0]}, usage)
+    def end(self, reason: str, usage: Json) -> list[Json]:
+        chunk = self.as_chunk({"delta": {}, "finish_reason": reason}, usage)
         events = self._feed.push(chunk, self._events, last=True)
         for event in events:
             self._restore_id(event.get("content_block", {}))

@@ -98,7 +98,9 @@ class Responses(ClientFormat):
         chat_tools, search = Adapter.transform_responses_api_tools_to_chat_completion_tools(tools)
         text = body.get("text", {})
         return {name: body[name] for name in _COPIED if name in body} | {
-            "messages": with_unpaired_tool_outputs_as_user_turns(messages),
+            "messages": messages
+            if _all_paired(self._items)
+            else with_unpaired_tool_outputs_as_user_turns(messages),
             "tools": chat_tools,
             "tool_choice": Adapter._chat_tool_choice(body.get("tool_choice"), tools),
             "web_search_options": search,
@@ -126,8 +128,8 @@ class Responses(ClientFormat):
     def add(self, choice: Json) -> list[Json]:
         return list(self._mend(self._feed.push(self.as_chunk(choice), self._events)))
 
-    def end(self, reasons: dict[int, str], usage: Json) -> list[Json]:
-        chunk = self.as_chunk({"delta": {}, "finish_reason": reasons[0]}, usage)
+    def end(self, reason: str, usage: Json) -> list[Json]:
+        chunk = self.as_chunk({"delta": {}, "finish_reason": reason}, usage)
         return list(self._mend(self._feed.push(chunk, self._events, last=True)))
 
     def slot(self, event: Json) -> Slot | None:
@@ -208,6 +210,11 @@ def _tools(tools: list[Json]) -> Iterator[Json]:
             yield tool | {"description": "", "tools": [first, *others]}
         else:
             yield tool
+
+
+def _all_paired(items: list[Json]) -> bool:
+    calls = {item["call_id"] for item in items if item.get("type") in ("function_call", "custom_tool_call")}
+    return all(item.get("call_id") in calls for item in items if "output" in item)
 
 
 def _is_blank(item: Json) -> bool:

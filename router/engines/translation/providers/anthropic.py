@@ -24,7 +24,7 @@ class Anthropic(Provider):
     def request(self, messages: list[Json], settings: Json) -> Json:
         attempt = self.attempt
         cap = self.cap or attempt.offer.max_output
-        mapped = self.map_settings(_CONFIG, settings) | {"max_tokens": cap}
+        mapped: Json = self.map_settings(_CONFIG, settings) | {"max_tokens": cap}
         # A model with no structured output of its own is given a tool to answer through.
         answers_by_tool = mapped.pop("json_mode", False) and "output_format" not in mapped
         schema = JsonModeRequest.model_validate(mapped).tool_schema() if answers_by_tool else None

@@ -71,7 +71,7 @@ class Provider(ABC):
         """Without the cap. An agent sends the same tools on every turn, and rewriting them is slow."""
         asked = json.encode(settings)
         mapper = _remembered if len(asked) < _MOST_REMEMBERED_BYTES else _mapped
-        mapped: Json = json.decode(mapper(type(config), self.model, asked))
+        mapped: Json = json.decode(mapper(config, self.model, asked))
         return mapped
 
     def choices_of(self, answer: Any) -> list[Json]:
@@ -79,8 +79,7 @@ class Provider(ABC):
         return [choice.model_dump(exclude_none=True, warnings=False) for choice in answer.choices]
 
 
-def _mapped(config_type: Any, model: str, asked: bytes) -> bytes:
-    config = config_type()
+def _mapped(config: Any, model: str, asked: bytes) -> bytes:
     supported = config.get_supported_openai_params(model)
     taken = {name: value for name, value in json.decode(asked).items() if name in supported}
     return json.encode(config.map_openai_params(taken, {}, model, True))

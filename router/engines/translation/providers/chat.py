@@ -1,7 +1,7 @@
 """OpenAI's Chat endpoint, and the servers that copy it."""
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 from litellm.litellm_core_utils.prompt_templates.mid_conversation_system import (
     place_mid_conversation_system,
@@ -14,6 +14,7 @@ from litellm.utils import ProviderConfigManager
 from router.engines.fitting import chat_cap_field
 from router.engines.translation.providers.base import Piece, Provider
 from router.engines.translation.shapes import Json, has_attachments
+from router.types import Format
 
 _CHAT = OpenAIGPTConfig()
 _CHUNKS = OpenAIChatCompletionStreamingHandler(None, True)
@@ -25,7 +26,7 @@ _CHAT_ONLY = (
 
 
 class OpenAIChat(Provider):
-    format = "chat"
+    format: ClassVar[Format] = "chat"
     parts = Provider.parts | {"input_audio"}
     reads_own_reasoning = True
     offers_choices = True
@@ -83,7 +84,7 @@ class OpenAIChat(Provider):
             ):
                 match [name for name, value in delta.items() if value and name != "role"]:
                     case [name] if name in _TEXTS:
-                        return Piece((choice.get("index"), name), delta, name)
+                        return Piece(name, delta, name)
                     case ["tool_calls"] if len(delta["tool_calls"]) == 1:
                         call = delta["tool_calls"][0]
                         if (
@@ -91,7 +92,7 @@ class OpenAIChat(Provider):
                             and (function := call.get("function"))
                             and not function.get("name")
                         ):
-                            return Piece((choice.get("index"), call.get("index")), function, "arguments")
+                            return Piece(call.get("index"), function, "arguments")
         return None
 
     def fetches(self, url: str, kind: str) -> bool:

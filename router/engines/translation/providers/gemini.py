@@ -25,7 +25,9 @@ class Gemini(Provider):
 
     def request(self, messages: list[Json], settings: Json) -> Json:
         self._parser = ModelResponseIterator(None, True, _CALL)
-        mapped = self.map_settings(_CONFIG, settings) | ({"max_output_tokens": self.cap} if self.cap else {})
+        mapped: Json = self.map_settings(_CONFIG, settings) | (
+            {"max_output_tokens": self.cap} if self.cap else {}
+        )
         thinking = mapped.get("thinkingConfig", {})
         if self.cap and thinking.get("thinkingBudget", 0) >= self.cap:
             thinking["thinkingBudget"] = self.cap * 3 // 4  # Thoughts count towards the cap.
@@ -50,7 +52,7 @@ class Gemini(Provider):
         match event.get("candidates"):
             case [{"content": {"parts": [{"text": _} as part]}} as candidate]:
                 if candidate.keys() <= _PLAIN_CANDIDATE and part.keys() <= {"text", "thought"}:
-                    return Piece((candidate.get("index"), part.get("thought")), part, "text")
+                    return Piece(part.get("thought"), part, "text")
         return None
 
     def fetches(self, url: str, kind: str) -> bool:
