@@ -11,12 +11,13 @@ from router.store.meters import Meters
 from router.types import SECOND, Call, Micros
 
 COLUMNS = Call.__struct_fields__
-INSERT = f"INSERT INTO calls VALUES ({', '.join('?' * len(COLUMNS))}) ON CONFLICT (id) DO NOTHING"
+_APPEND = f"INSERT INTO calls VALUES ({', '.join('?' * len(COLUMNS))})"
+INSERT = f"{_APPEND} ON CONFLICT (id) DO NOTHING"
 
 
 def new_id(kind: str, now: Micros) -> str:
     """In order of time, so that new rows land together in an index."""
-    return f"{kind}_{now:013x}{os.urandom(4).hex()}"
+    return f"{kind}_{now:013x}{os.urandom(8).hex()}"
 
 
 def from_row(row: Row) -> Call:
@@ -36,10 +37,15 @@ class Calls:
             self._meters.count(call)
         return added
 
+    def append(self, call: Call) -> None:
+        """For a call that cannot be there yet, as when its hold was still open. It saves a round trip."""
+        self._database.write(_APPEND, astuple(call))
+        self._meters.count(call)
+
     def replace(self, old: Call, new: Call) -> None:
-        self._database.execute("DELETE FROM calls WHERE id = ?", (old.id,))
+        self._database.write("DELETE FROM calls WHERE id = ?", (old.id,))
         self._meters.count(old, -1)
-        self.add(new)
+        self.append(new)
 
     def get(self, call_id: str) -> Call | None:
         row = self._database.execute("SELECT * FROM calls WHERE id = ?", (call_id,)).fetchone()

@@ -50,11 +50,11 @@ class Conversations:
         return _decode(row[0]) if row else None
 
     def note(self, conversation: int, turn: Turn, now: Micros) -> None:
-        self._database.execute(
+        self._database.write(
             """INSERT INTO conversations VALUES (?, ?, ?)
                ON CONFLICT (id) DO UPDATE SET at = excluded.at, last_turn = excluded.last_turn""",
             (conversation, now, msgspec.json.encode(turn).decode()),
         )
 
     def prune(self, now: Micros) -> None:
-        self._database.execute("DELETE FROM conversations WHERE at < ?", (now - REMEMBERED_FOR,))
+        self._database.write("DELETE FROM conversations WHERE at < ?", (now - REMEMBERED_FOR,))

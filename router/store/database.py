@@ -7,6 +7,7 @@ from router.errors import LedgerError
 from router.types import Micros
 
 Row = tuple[Any, ...]
+Parameters = Sequence[object]
 
 
 class Rows(Protocol):
@@ -18,29 +19,37 @@ class Rows(Protocol):
     def fetchall(self) -> list[Any]: ...
 
 
-class Revision(NamedTuple):
-    """Counters that tell a process whether what it remembers of the ledger is still true."""
-
-    money: int
-    state: int
+class Statement(NamedTuple):
+    sql: str
+    parameters: Parameters = ()
 
 
-class Database(Protocol):
-    """One connection, for one thread at a time. Parameters are written `?`."""
+class Tables(Protocol):
+    """The statements of an open transaction. Parameters are written `?`."""
 
-    errors: tuple[type[Exception], ...]
+    def execute(self, sql: str, parameters: Parameters = ()) -> Rows: ...
 
-    def begin(self, *, write: bool, patient: bool) -> tuple[Revision, Micros]:
-        """Connect and migrate if need be, and tell the database's time.
+    def write(self, sql: str, parameters: Parameters = ()) -> None:
+        """For a statement whose result is not needed: it may travel with the next one."""
+
+    def executemany(self, sql: str, rows: Iterable[Parameters]) -> None: ...
+
+
+class Database(Tables, Protocol):
+    """One connection, for one thread at a time."""
+
+    name: str
+    """Where it is, fit to be shown."""
+    up_since: Micros
+    """When its server last started."""
+
+    def begin(self, first: Statement, *, write: bool, patient: bool) -> tuple[list[Row], Micros]:
+        """Connect and migrate if need be, and give the rows of `first` and the database's time.
 
         Writers take turns across all processes. A reader sees one moment, and holds nobody up.
         """
 
-    def execute(self, sql: str, parameters: Sequence[object] = ()) -> Rows: ...
-
-    def executemany(self, sql: str, rows: Iterable[Sequence[object]]) -> None: ...
-
-    def stream(self, sql: str, parameters: Sequence[object] = ()) -> Iterator[Row]:
+    def stream(self, sql: str, parameters: Parameters = ()) -> Iterator[Row]:
         """Rows in constant memory."""
 
     def commit(self) -> None: ...
@@ -48,6 +57,7 @@ class Database(Protocol):
     def rollback(self) -> None:
         """Never fails."""
 
-    def explain(self, error: Exception) -> LedgerError: ...
+    def explain(self, error: BaseException) -> LedgerError | None:
+        """None unless the database itself is out of use: a fault in a statement is no outage."""
 
     def close(self) -> None: ...

@@ -24,7 +24,7 @@ class Events:
         self._database = database
 
     def add(self, entry: Entry) -> None:
-        self._database.execute(
+        self._database.write(
             "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?)", (new_id("event", entry.at), *astuple(entry))
         )
 

@@ -26,24 +26,25 @@ class Holds:
         self._database = database
         self._open: dict[str, tuple[Call, Amounts, list[str]]] = {}
         self._held: dict[str, Amounts] = {}
-        self.changed = False
+        self.taken: list[Call] = []
+        self.released: list[str] = []
 
     def held(self, scope: str) -> Amounts:
         return self._held.get(scope, _NOTHING)
 
     def add(self, worst_case: Call, owner: str) -> None:
-        self._database.execute(
+        self._database.write(
             "INSERT INTO holds VALUES (?, ?, ?, ?)",
             (worst_case.id, owner, worst_case.at + LEASE, msgspec.json.encode(worst_case).decode()),
         )
         self._remember(worst_case)
-        self.changed = True
+        self.taken.append(worst_case)
 
     def remove(self, call_id: str) -> Call | None:
         if call_id not in self._open:
             return None
-        self._database.execute("DELETE FROM holds WHERE id = ?", (call_id,))
-        self.changed = True
+        self._database.write("DELETE FROM holds WHERE id = ?", (call_id,))
+        self.released.append(call_id)
         return self._drop(call_id)
 
     def renew(self, call_ids: Iterable[str], now: Micros) -> None:
@@ -55,10 +56,17 @@ class Holds:
         if not self._open:
             return []
         rows = self._database.execute("SELECT id, owner, expires_at FROM holds").fetchall()
-        return [Lease(*row) for row in rows]
+        # Nobody could renew a lease while the database was down.
+        soonest = self._database.up_since + LEASE // 2
+        return [Lease(call_id, owner, max(expires_at, soonest)) for call_id, owner, expires_at in rows]
 
-    def catch_up(self) -> None:
-        """Learn what other processes have held and released."""
+    def follow(self, taken: Iterable[Call], released: Iterable[str]) -> None:
+        for worst_case in taken:
+            self._remember(worst_case)
+        for call_id in released:
+            self._drop(call_id)
+
+    def reload(self) -> None:
         rows = dict(self._database.execute("SELECT id, worst_case FROM holds").fetchall())
         for call_id in self._open.keys() - rows.keys():
             self._drop(call_id)

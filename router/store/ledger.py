@@ -4,18 +4,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from router.config.settings import Settings
+from router.errors import LedgerError, SettingsError
 from router.store.calls import Calls
 from router.store.conversations import Conversations
-from router.store.database import Database, Revision
+from router.store.database import Database
 from router.store.events import Events
 from router.store.holds import Holds
+from router.store.journal import Change, Journal
 from router.store.meters import Meters
 from router.store.sqlite import SQLite
 from router.store.state import State
 from router.types import Micros
 
 FILE_NAME = "ledger.sqlite3"
-_UNKNOWN = Revision(-1, -1)
 
 
 class Ledger:
@@ -29,49 +30,68 @@ class Ledger:
         self.state = State(database)
         self.events = Events(database)
         self.conversations = Conversations(database)
+        self.journal = Journal(database)
         self.now: Micros = 0
         """The database's time when the transaction began."""
         self.writable = False
-        self._revision = _UNKNOWN
 
     @contextmanager
     def transaction(self, *, write: bool, patient: bool = True) -> Iterator[None]:
         try:
-            revision, self.now = self.database.begin(write=write, patient=patient)
+            rows, self.now = self.database.begin(self.journal.question, write=write, patient=patient)
             self.writable = write
-            self._catch_up(revision)
+            self._catch_up(self.journal.news(rows))
             yield
             if write:
                 self._save()
             self.database.commit()
         except BaseException as error:
-            self._revision = _UNKNOWN
+            self.journal.lose_place()
             self.database.rollback()
-            if isinstance(error, self.database.errors) and not isinstance(error, BrokenPipeError):
-                raise self.database.explain(error) from error
+            if outage := self.database.explain(error):
+                raise outage from None
             raise
 
     def close(self) -> None:
         self.database.close()
 
-    def _catch_up(self, revision: Revision) -> None:
-        if revision.money != self._revision.money:
-            self.meters.forget()
-            self.holds.catch_up()
-        if revision.state != self._revision.state:
-            self.state.forget()
-        self._revision = revision
-        self.meters.changed = self.holds.changed = self.state.changed = False
+    def _catch_up(self, changes: list[Change]) -> None:
+        meters, holds, state = self.meters, self.holds, self.state
+        if changes and changes[-1].moved_to:
+            raise LedgerError(
+                f"The ledger {self.database.name} was moved to {changes[-1].moved_to}. "
+                "Name that as `ledger` in the settings, and start again."
+            )
+        if changes and any(change.sweeping for change in changes):
+            holds.reload()
+            meters.forget()
+            state.forget()
+        else:
+            for change in changes:
+                holds.follow(change.taken, change.released)
+                meters.follow(change.meters)
+                state.follow(change.state)
+        meters.trim()
+        holds.taken, holds.released, meters.saved, state.changed = [], [], [], set()
+        meters.any_counted = meters.dropped = False
 
     def _save(self) -> None:
-        self.meters.save()
-        money, state = self._revision
-        revision = Revision(money + (self.meters.changed or self.holds.changed), state + self.state.changed)
-        if revision != self._revision:
-            self.database.execute("UPDATE revision SET money = ?, state = ?", revision)
-            self._revision = revision
+        meters, holds = self.meters, self.holds
+        meters.save()
+        change = Change(holds.taken, holds.released, meters.saved, self.state.changed, meters.dropped)
+        if len(change) or meters.any_counted or meters.dropped:
+            self.journal.add(change, self.now)
 
 
 def open_ledger(settings: Settings) -> Ledger:
     """It connects at its first transaction."""
-    return Ledger(SQLite(settings.home / FILE_NAME))
+    if settings.ledger_url is None:
+        return Ledger(SQLite(settings.home / FILE_NAME))
+    try:
+        from router.store.postgres import PostgreSQL
+    except ImportError:
+        raise SettingsError(
+            f"{settings.file}: a ledger in PostgreSQL needs the extra `postgres`. "
+            'Run `pip install ".[postgres]"` in your copy of budget-router.'
+        ) from None
+    return Ledger(PostgreSQL(settings.ledger_url))

@@ -3,6 +3,8 @@
 A meter is a cache of one sum over `calls`. Any of them may be deleted, and is then built again from the rows.
 """
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from router.budget.limits import Amounts, Measure
@@ -12,7 +14,6 @@ from router.store.scopes import condition, scopes_of
 from router.types import Call, Micros
 
 MOST_REMEMBERED = 50_000
-END_OF_TIME = 2**62
 
 AMOUNT_SQL: dict[Measure, str] = {
     "usd": "cost",
@@ -35,12 +36,17 @@ class Meter(Struct, gc=False):
     total: Amounts
 
 
+Saved = tuple[str, str, Micros, Micros | None, int, int, int, int]
+"""A row of the table."""
+
+
 class Meters:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._by_scope: dict[str, dict[str, Meter]] = {}
         self.unsaved: dict[tuple[str, str], Meter] = {}
-        self.changed = False
+        self.saved: list[Saved] = []
+        self.any_counted = self.dropped = False
         self._last_answer: tuple[object, Micros] | None = None
 
     def read(self, scope: str, window: Window | None, reset_at: Micros, now: Micros) -> Meter:
@@ -51,17 +57,20 @@ class Meters:
         if meter and start >= meter.since and (meter.oldest is None or meter.oldest >= start):
             return meter
         if meter and meter.oldest is not None and 0 < start - meter.oldest < now - start:
-            meter.total.add(self._sum(scope, meter.since, start), -1)
-            meter.since, meter.oldest = start, self._oldest(scope, start)
+            meter.oldest, aged_out = self._age(scope, meter.since, start)
+            meter.since = start
+            meter.total.add(aged_out, -1)
         else:
             # It is new, or the clock went back, or so much aged out that counting the rest is quicker.
-            meter = meters[span] = Meter(start, self._oldest(scope, start), self._sum(scope, start))
+            meter = meters[span] = self.counted(scope, start)
         self.unsaved[scope, span] = meter
         return meter
 
     def count(self, call: Call, sign: int = 1) -> None:
         """Follow a row that was added to `calls`, or with a sign of -1, taken out."""
-        self.changed = True
+        self.any_counted = True
+        if sign < 0:
+            self._last_answer = None
         amounts, scopes = Amounts.of(call), scopes_of(call)
         self._load(scopes)
         for scope in scopes:
@@ -90,37 +99,55 @@ class Meters:
         return row[0] if row else None
 
     def estimated_part(self, scope: str, since: Micros, measure: Measure) -> int:
-        return self._sum(scope, since, only="AND estimated")[measure]
+        return self.counted(scope, since, only="AND estimated").total[measure]
+
+    def counted(self, scope: str, since: Micros, only: str = "") -> Meter:
+        """Afresh, from the rows."""
+        where, values = condition(scope)
+        sql = f"SELECT MIN(at), {_SUMS} FROM calls WHERE {where} AND at >= ? {only}"
+        oldest, *total = self._database.execute(sql, (*values, since)).fetchone()
+        return Meter(since, oldest, Amounts(*total))
 
     def drop(self) -> None:
         """For after `calls` was changed in bulk."""
-        self._database.execute("DELETE FROM meters")
+        self._database.write("DELETE FROM meters")
         self.forget()
-        self.changed = True
+        self.dropped = True
 
     def drop_span(self, window: Window | None, reset_at: Micros) -> None:
         self.save()
-        self._database.execute("DELETE FROM meters WHERE span = ?", (_span(window, reset_at),))
+        self._database.write("DELETE FROM meters WHERE span = ?", (_span(window, reset_at),))
         self.forget()
-        self.changed = True
+        self.dropped = True
 
     def save(self) -> None:
         if self.unsaved:
-            self._database.executemany(
-                _SAVE,
-                [
-                    (scope, span, meter.since, meter.oldest, *meter.total.row())
-                    for (scope, span), meter in self.unsaved.items()
-                ],
-            )
+            rows: list[Saved] = [
+                (scope, span, meter.since, meter.oldest, *meter.total.row())
+                for (scope, span), meter in self.unsaved.items()
+            ]
+            self._database.executemany(_SAVE, rows)
+            self.saved += rows
             self.unsaved.clear()
-            self.changed = True
+
+    def follow(self, saved: Iterable[Saved]) -> None:
+        """Another process has written. It knew nothing of the meters that were made here and not saved."""
+        for scope, _ in self.unsaved:
+            self._by_scope.pop(scope, None)
+        self.unsaved.clear()
+        self._last_answer = None
+        for scope, span, since, oldest, *total in saved:
+            if scope in self._by_scope:
+                self._by_scope[scope][span] = Meter(since, oldest, Amounts(*total))
+
+    def trim(self) -> None:
         if len(self._by_scope) > MOST_REMEMBERED:
             self.forget()
 
     def forget(self) -> None:
         self._by_scope.clear()
         self.unsaved.clear()
+        self._last_answer = None
 
     def _of(self, scope: str) -> dict[str, Meter]:
         if scope not in self._by_scope:
@@ -135,16 +162,15 @@ class Meters:
             for scope, span, since, oldest, *total in rows.fetchall():
                 self._by_scope[scope][span] = Meter(since, oldest, Amounts(*total))
 
-    def _sum(self, scope: str, since: Micros, until: Micros = END_OF_TIME, only: str = "") -> Amounts:
+    def _age(self, scope: str, since: Micros, until: Micros) -> tuple[Micros | None, Amounts]:
+        """The time of the first call from `until` on, and what the calls before it add up to."""
         where, values = condition(scope)
-        sql = f"SELECT {_SUMS} FROM calls WHERE {where} AND at >= ? AND at < ? {only}"
-        return Amounts(*self._database.execute(sql, (*values, since, until)).fetchone())
-
-    def _oldest(self, scope: str, since: Micros) -> Micros | None:
-        where, values = condition(scope)
-        sql = f"SELECT at FROM calls WHERE {where} AND at >= ? ORDER BY at LIMIT 1"
-        row = self._database.execute(sql, (*values, since)).fetchone()
-        return row[0] if row else None
+        oldest, *total = self._database.execute(
+            f"""SELECT (SELECT at FROM calls WHERE {where} AND at >= ? ORDER BY at LIMIT 1), {_SUMS}
+                FROM calls WHERE {where} AND at >= ? AND at < ?""",
+            (*values, until, *values, since, until),
+        ).fetchone()
+        return oldest, Amounts(*total)
 
 
 def _span(window: Window | None, reset_at: Micros) -> str:

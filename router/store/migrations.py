@@ -1,5 +1,6 @@
 """The ledger's formats. Migration N is the files `schema/N_*.sql`; once released, it never changes."""
 
+import re
 from pathlib import Path
 
 from router.errors import LedgerError
@@ -13,6 +14,12 @@ def pending_migrations(applied: int) -> list[tuple[int, list[str]]]:
     if applied > FORMAT:
         raise LedgerError("The ledger was written by a newer budget-router; upgrade this one to open it.")
     return [(number, _statements(number)) for number in range(applied + 1, FORMAT + 1)]
+
+
+def table_names() -> list[str]:
+    """In the order that they are made."""
+    schema = "\n".join(statement for _, statements in pending_migrations(0) for statement in statements)
+    return re.findall(r"^CREATE TABLE (\w+)", schema, re.MULTILINE)
 
 
 def _statements(number: int) -> list[str]:

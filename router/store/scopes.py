@@ -6,13 +6,13 @@ BILLED = "billed"
 """Every call that is not free. A subscription's calls add tokens to it, but no dollars."""
 
 
-def labelled(label: Label, value: str | None) -> str:
-    """The billed calls with this label, or those with none."""
-    return f"{label}={value or ''}"
+def labelled(label: Label, value: str | None, key: str | None = None) -> str:
+    """The billed calls with this label, or those with none. With a key, only that key's."""
+    return f"{label}={value or ''}\n{key}" if key else f"{label}={value or ''}"
 
 
-def engine(name: str) -> str:
-    return f"engine={name}"
+def engine(name: str, key: str | None = None) -> str:
+    return f"engine={name}\n{key}" if key else f"engine={name}"
 
 
 def caller(key: str) -> str:
@@ -23,7 +23,9 @@ def caller(key: str) -> str:
 def scopes_of(call: Call) -> list[str]:
     scopes = [engine(call.engine)]
     if call.key:
-        scopes.append(caller(call.key))
+        scopes += (caller(call.key), engine(call.engine, call.key))
+        if call.billing != "free":
+            scopes.append(labelled("session", call.session, call.key))
     if call.billing != "free":
         scopes += (
             BILLED,
@@ -38,6 +40,10 @@ def scopes_of(call: Call) -> list[str]:
 
 def condition(scope: str) -> tuple[str, tuple[str, ...]]:
     """The same set, as SQL over `calls` with its parameters."""
+    whole, _, key = scope.partition("\n")
+    if key:
+        where, values = condition(whole)
+        return f"{where} AND key = ?", (*values, key)
     kind, _, value = scope.partition("=")
     if scope == BILLED:
         return "billing <> 'free'", ()

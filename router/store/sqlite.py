@@ -2,17 +2,19 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from router.config.home import make_home
 from router.errors import LedgerError
-from router.store.database import Revision, Row, Rows
+from router.store.database import Parameters, Row, Rows, Statement
 from router.store.migrations import pending_migrations
 from router.types import Micros
 
-PATIENT_MS, IMPATIENT_MS = 10_000, 50
+PATIENT_SECONDS, IMPATIENT_SECONDS = 10.0, 0.05
+ONE_TRY_MS = 4
+"""SQLite sleeps ever longer as it waits, and busy workers would then keep the lock from one that waits."""
 
 
 def system_clock() -> Micros:
@@ -20,23 +22,25 @@ def system_clock() -> Micros:
 
 
 class SQLite:
-    errors: tuple[type[Exception], ...] = (sqlite3.OperationalError, sqlite3.DatabaseError, OSError)
+    up_since: Micros = 0
 
     def __init__(self, file: Path, clock: Callable[[], Micros] = system_clock) -> None:
-        self.file = file
+        self.file, self.name = file, str(file)
         self._clock = clock
         self._connection: sqlite3.Connection | None = None
-        self._patient = True
 
     def _connect(self) -> sqlite3.Connection:
         make_home(self.file.parent)
         if not self.file.exists():
-            self._create()
+            try:
+                self._create()
+            except OSError as error:
+                raise sqlite3.OperationalError(error.strerror) from error
         self._connection = connection = _open(self.file)
-        self._patient = True
         try:
             if pending_migrations(_format(connection)):
                 _migrate(connection)
+            connection.execute(f"PRAGMA busy_timeout = {ONE_TRY_MS}")
         except BaseException:
             self.close()
             raise
@@ -53,23 +57,31 @@ class SQLite:
             with suppress(FileExistsError):
                 self.file.hardlink_to(draft.name)
 
-    def begin(self, *, write: bool, patient: bool) -> tuple[Revision, Micros]:
+    def begin(self, first: Statement, *, write: bool, patient: bool) -> tuple[list[Row], Micros]:
         connection = self._connection or self._connect()
-        if patient != self._patient:
-            connection.execute(f"PRAGMA busy_timeout = {PATIENT_MS if patient else IMPATIENT_MS}")
-            self._patient = patient
-        connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-        return Revision(*connection.execute("SELECT money, state FROM revision").fetchone()), self._clock()
+        give_up_at = time.monotonic() + (PATIENT_SECONDS if patient else IMPATIENT_SECONDS)
+        while True:
+            try:
+                connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                return connection.execute(*first).fetchall(), self._clock()
+            except sqlite3.OperationalError as error:
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > give_up_at:
+                    raise
+                connection.rollback()
 
-    def execute(self, sql: str, parameters: Sequence[object] = ()) -> Rows:
+    def execute(self, sql: str, parameters: Parameters = ()) -> Rows:
         assert self._connection
         return self._connection.execute(sql, parameters)
 
-    def executemany(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+    def write(self, sql: str, parameters: Parameters = ()) -> None:
+        assert self._connection
+        self._connection.execute(sql, parameters)
+
+    def executemany(self, sql: str, rows: Iterable[Parameters]) -> None:
         assert self._connection
         self._connection.executemany(sql, rows)
 
-    def stream(self, sql: str, parameters: Sequence[object] = ()) -> Iterator[Row]:
+    def stream(self, sql: str, parameters: Parameters = ()) -> Iterator[Row]:
         assert self._connection
         return self._connection.execute(sql, parameters)
 
@@ -83,8 +95,12 @@ class SQLite:
             except sqlite3.Error:
                 self.close()
 
-    def explain(self, error: Exception) -> LedgerError:
+    def explain(self, error: BaseException) -> LedgerError | None:
+        if type(error) not in (sqlite3.OperationalError, sqlite3.DatabaseError):
+            return None
         code = getattr(error, "sqlite_errorname", "")
+        if code == "SQLITE_ERROR":
+            return None
         if code.startswith("SQLITE_BUSY"):
             remedy = "close the program that holds it, or wait for an import to finish"
         elif code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
@@ -100,7 +116,7 @@ class SQLite:
 
 
 def _open(file: Path) -> sqlite3.Connection:
-    connection = sqlite3.connect(file, PATIENT_MS / 1000, isolation_level=None, check_same_thread=False)
+    connection = sqlite3.connect(file, PATIENT_SECONDS, isolation_level=None, check_same_thread=False)
     # With WAL, this survives a killed process. A power cut may lose the last moments, but corrupts nothing.
     connection.execute("PRAGMA synchronous = NORMAL")
     # Deleted prompts and answers must not linger in free pages.

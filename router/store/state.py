@@ -1,5 +1,6 @@
 """Small named values that processes must agree on, such as a limit that was set or an alert already sent."""
 
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,7 +17,7 @@ class State:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._known: dict[str, Any] = {}
-        self.changed = False
+        self.changed: set[str] = set()
 
     def get(self, name: str, kind: type[T]) -> T | None:
         if name not in self._known:
@@ -37,14 +38,18 @@ class State:
     def put(self, name: str, value: object) -> None:
         """None deletes it."""
         if value is None:
-            self._database.execute("DELETE FROM state WHERE name = ?", (name,))
+            self._database.write("DELETE FROM state WHERE name = ?", (name,))
         else:
-            self._database.execute(
+            self._database.write(
                 "INSERT INTO state VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value",
                 (name, msgspec.json.encode(value).decode()),
             )
         self._known[name] = value
-        self.changed = True
+        self.changed.add(name)
+
+    def follow(self, changed: Iterable[str]) -> None:
+        for name in changed:
+            self._known.pop(name, None)
 
     def forget(self) -> None:
         self._known.clear()

@@ -1,7 +1,6 @@
 -- Times are microseconds since the Unix epoch, and money is nano-dollars.
 
-CREATE TABLE revision (money BIGINT NOT NULL, state BIGINT NOT NULL);
-INSERT INTO revision VALUES (0, 0);
+CREATE TABLE journal (revision BIGINT PRIMARY KEY, at BIGINT NOT NULL, change TEXT NOT NULL);
 
 CREATE TABLE calls (
     id TEXT PRIMARY KEY,
