@@ -1,0 +1,182 @@
+"""The Python API: the proxy's gateway and ledger, with no server."""
+
+import os
+import weakref
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
+
+from router.api.options import Labels, Options, Prompt, Terms, caller_of, chosen, given, request_of
+from router.api.resources import Resources
+from router.api.results import Call, Completion, Decision, Report, Status
+from router.api.streams import AsyncStream, Stream
+from router.decide.recorded import recorded_call
+from router.decide.status import status_json, status_of
+from router.errors import BadRequest
+from router.lineup import Lineup
+from router.reports.totals import DIMENSIONS, Dimension
+from router.store.calls import call_json
+from router.store.ledger import open_ledger
+from router.types import Caller, TaskType, Usage
+
+if TYPE_CHECKING:
+    from router.decide.ticket import Ticket
+
+__all__ = ["AsyncStream", "Router", "Stream"]
+
+MOST_DAYS = 36_500
+
+
+class Router:
+    """Any number of threads and event loops may share one. Its terms are the defaults of each call.
+
+    `config` is the settings file; without it, the settings are found as the `route` command finds them.
+    """
+
+    def __init__(self, config: str | os.PathLike[str] | None = None, **terms: Unpack[Terms]) -> None:
+        self._terms = given(terms, Terms)
+        self._caller({})
+        self._resources = Resources(Lineup(None if config is None else Path(config)))
+        weakref.finalize(self, self._resources.close_soon).atexit = False
+
+    def check_budget(self, **terms: Unpack[Terms]) -> Status:
+        """The mode, and the budgets that apply to these labels."""
+        caller = self._caller(given(terms, Terms))
+        with self._resources.books() as books:
+            return Status._of(status_json(books.look(lambda: status_of(books, caller))))
+
+    def route(self, task: Prompt, **options: Unpack[Options]) -> Decision:
+        """Where `complete` would send this. Nothing is sent or spent."""
+        from router.decide.admission import preview
+        from router.decide.ticket import decision_json
+
+        ticket = self._ticket(task, options)
+        with self._resources.books() as books:
+            decision = books.look(lambda: preview(books, self._resources.lineup.roster, ticket))
+        return Decision._of(decision_json(ticket, decision))
+
+    def record(
+        self,
+        engine: str,
+        input_tokens: int,
+        output_tokens: int,
+        *,
+        cache_read: int = 0,
+        cache_write: int = 0,
+        cache_write_long: int = 0,
+        model: str | None = None,
+        task_type: TaskType | None = None,
+        **labels: Unpack[Labels],
+    ) -> Call:
+        """Book usage that happened elsewhere. `input_tokens` is plain input, without the cached tokens."""
+        caller = self._caller(given(labels, Labels) | given({"task_type": task_type}, Terms))
+        usage = Usage(
+            input=input_tokens,
+            output=output_tokens,
+            cache_read=cache_read,
+            cache_write=cache_write,
+            cache_write_long=cache_write_long,
+        )
+        with self._resources.books() as books, books.writing():
+            served_by, prices = books.settings.engine(engine), self._resources.lineup.roster.prices
+            call = recorded_call(
+                served_by, model, usage, caller.labels, caller.task, prices, books.ledger.now
+            )
+            books.record(call)
+        return Call._of(call_json(call))
+
+    def usage(self, days: int = 7, *, by: Dimension = "engine", **labels: Unpack[Labels]) -> Report:
+        """The last `days` local days, today included. Only the labels given here narrow it."""
+        from router.reports.queries import select
+        from router.reports.report import report_json, report_of
+
+        if type(days) is not int or not 1 <= days <= MOST_DAYS:
+            raise BadRequest(f"days: give a whole number from 1 to {MOST_DAYS:,}")
+        dimension, wanted = chosen("by", by, DIMENSIONS), caller_of(given(labels, Labels)).labels
+        with self._resources.books() as books:
+            settings = books.settings
+        # On a connection of its own, so that a long report keeps no other thread waiting.
+        with closing(open_ledger(settings)) as ledger, select(ledger, wanted, days=days) as calls:
+            return Report._of(report_json(report_of(calls, settings, dimension)))
+
+    @overload
+    def complete(
+        self, prompt: Prompt, *, stream: Literal[False] = False, **options: Unpack[Options]
+    ) -> Completion: ...
+    @overload
+    def complete(self, prompt: Prompt, *, stream: Literal[True], **options: Unpack[Options]) -> Stream: ...
+    @overload
+    def complete(
+        self, prompt: Prompt, *, stream: bool, **options: Unpack[Options]
+    ) -> Completion | Stream: ...
+    def complete(
+        self, prompt: Prompt, *, stream: bool = False, **options: Unpack[Options]
+    ) -> Completion | Stream:
+        """Route a text or a list of Chat messages, call the engine, and book what it cost.
+
+        A stream is returned once its answer has begun, so a refusal is raised here either way.
+        """
+        answer = Stream(self._ticket(prompt, options, stream), self)
+        self._resources.start(answer._errand)
+        next(answer, None)
+        return answer if stream else answer.completion
+
+    @overload
+    async def acomplete(
+        self, prompt: Prompt, *, stream: Literal[False] = False, **options: Unpack[Options]
+    ) -> Completion: ...
+    @overload
+    async def acomplete(
+        self, prompt: Prompt, *, stream: Literal[True], **options: Unpack[Options]
+    ) -> AsyncStream: ...
+    @overload
+    async def acomplete(
+        self, prompt: Prompt, *, stream: bool, **options: Unpack[Options]
+    ) -> Completion | AsyncStream: ...
+    async def acomplete(
+        self, prompt: Prompt, *, stream: bool = False, **options: Unpack[Options]
+    ) -> Completion | AsyncStream:
+        """As `complete`, without blocking the event loop."""
+        if not self._resources.is_running:
+            import asyncio
+
+            await asyncio.to_thread(_load_the_request_path)
+        answer = AsyncStream(self._ticket(prompt, options, stream), self)
+        self._resources.start(answer._errand)
+        await anext(answer, None)
+        return answer if stream else answer.completion
+
+    def close(self) -> None:
+        """Stop the calls under way, book them, and deliver the alerts. The program's end does this too."""
+        self._resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        import asyncio
+
+        await asyncio.to_thread(self.close)
+
+    def _caller(self, terms: Mapping[str, Any]) -> Caller:
+        return caller_of({**self._terms, **terms}, os.environ.get("ROUTER_API_KEY", ""))
+
+    def _ticket(self, prompt: Prompt, options: Mapping[str, Any], stream: bool = False) -> "Ticket":
+        from router.decide.ticket import open_ticket
+
+        options = given(options, Options)
+        return open_ticket(request_of(prompt, options, stream=bool(stream)), self._caller(options))
+
+
+def _load_the_request_path() -> None:
+    import router.api.exchange  # noqa: F401
+    from router.config.weights import load_classifier
+
+    load_classifier()

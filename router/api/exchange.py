@@ -1,0 +1,106 @@
+"""One call through the gateway, and its answer put together."""
+
+from collections.abc import Callable, Iterator
+from contextlib import aclosing
+from typing import Any
+
+from msgspec.json import decode
+
+from router.api.background import Errand
+from router.api.results import Completion
+from router.decide.ticket import Ticket, decision_json
+from router.errors import ConfirmationNeeded
+from router.gateway import Answer, Gateway
+from router.store.calls import call_json
+
+_GROWING = ("content", "refusal", "reasoning_content", "reasoning", "arguments")
+"""The fields of a message that arrive in pieces."""
+
+
+class Exchange:
+    """A stream is read as fast as it comes, so that one which nobody reads still ends and is booked."""
+
+    def __init__(self, ticket: Ticket, on_text: Callable[[str], object]) -> None:
+        self._ticket, self._on_text = ticket, on_text
+        self.errand = Errand(self._run)
+        self.answer: Answer | None = None
+        self._deltas: list[dict[str, Any]] = []
+        self._finish_reason: str | None = None
+
+    def completion(self) -> Completion:
+        """Once the errand has ended."""
+        assert self.answer
+        message = _joined([{"role": "assistant", "content": None}, *self._deltas])
+        call = self.answer.call and call_json(self.answer.call)
+        return Completion._of(
+            {
+                "text": _text(message),
+                **decision_json(self._ticket, self.answer.decision),
+                "message": message,
+                "tool_calls": message.get("tool_calls") or [],
+                "finish_reason": self._finish_reason,
+                "cost_usd": call["cost_usd"] if call else None,
+                "call": call,
+            }
+        )
+
+    async def _run(self, gateway: Gateway) -> None:
+        try:
+            self.answer = answer = await gateway.serve(self._ticket)
+        except ConfirmationNeeded as refusal:
+            text = str(refusal).replace("Send `x-route-confirm: true`", "Pass `confirm=True`")
+            raise ConfirmationNeeded(text.replace("`x-route-mode`", "`mode`")) from None
+        if not self._ticket.request.stream:
+            self._take(answer.reply.body, "message")
+            return
+        try:
+            self._on_text("")
+            async with aclosing(answer.events()) as stream:
+                async for events in stream:
+                    if text := "".join(self._take(payload, "delta") for payload in _payloads(events)):
+                        self._on_text(text)
+        finally:
+            await answer.close()
+
+    def _take(self, payload: bytes, part: str) -> str:
+        choices = decode(payload).get("choices") or ()
+        first: dict[str, Any] = next((choice for choice in choices if not choice.get("index")), {})
+        self._finish_reason = first.get("finish_reason") or self._finish_reason
+        self._deltas.append(first.get(part) or {})
+        return _text(self._deltas[-1])
+
+
+def _payloads(events: bytes) -> Iterator[bytes]:
+    payloads = (line[5:].strip() for line in events.splitlines() if line.startswith(b"data:"))
+    return (payload for payload in payloads if payload.startswith(b"{"))
+
+
+def _text(message: dict[str, Any]) -> str:
+    return str(message.get("content") or message.get("refusal") or "")
+
+
+def _joined(deltas: list[dict[str, Any]]) -> dict[str, Any]:
+    pieces: dict[str, list[Any]] = {}
+    for delta in deltas:
+        for name, value in delta.items():
+            pieces.setdefault(name, [])
+            if value is not None:
+                pieces[name].append(value)
+    return {name: _whole(name, parts) for name, parts in pieces.items() if parts or name == "content"}
+
+
+def _whole(name: str, parts: list[Any]) -> Any:
+    if not parts:
+        return None
+    if name == "tool_calls":
+        calls: dict[int, list[dict[str, Any]]] = {}
+        for place, piece in enumerate(piece for part in parts for piece in part):
+            calls.setdefault(piece.get("index", place), []).append({**piece, "index": None})
+        return [_joined(pieces) for pieces in calls.values()]
+    if all(isinstance(part, dict) for part in parts):
+        return _joined(parts)
+    if all(isinstance(part, list) for part in parts):
+        return [each for part in parts for each in part]
+    if name in _GROWING and all(isinstance(part, str) for part in parts):
+        return "".join(parts)
+    return next(filter(None, parts), parts[0])
