@@ -5,19 +5,13 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from tests.engines.translation_rig import ENGINES, FORMATS, PIXEL, question, running_rig
+from tests.engines.translation_rig import ENGINES, FORMATS, PIXEL, question
 from tests.engines.translation_sdks import SDKS, SYSTEM
 from tests.simulated import Reply, Tokens
 
 each_format = pytest.mark.parametrize("format", FORMATS)
 each_engine = pytest.mark.parametrize("engine", ENGINES)
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
-
-
-@pytest.fixture
-async def rig():
-    async with running_rig() as rig:
-        yield rig
 
 
 @each_format

@@ -5,15 +5,9 @@ import re
 
 import pytest
 
-from tests.engines.translation_rig import ENGINES, FORMATS, running_rig
+from tests.engines.translation_rig import ENGINES, FORMATS
 from tests.engines.translation_sdks import SDKS
 from tests.simulated import Reply
-
-
-@pytest.fixture
-async def rig():
-    async with running_rig() as rig:
-        yield rig
 
 
 def step(number):

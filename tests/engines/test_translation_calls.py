@@ -12,18 +12,12 @@ from msgspec.structs import replace
 
 from router.errors import EngineFailure
 from router.types import Usage
-from tests.engines.translation_rig import ENGINES, FORMATS, offer, question, read, running_rig
+from tests.engines.translation_rig import ENGINES, FORMATS, offer, question, read
 from tests.engines.translation_sdks import SDKS
 from tests.simulated import Failure, Reply, Tokens
 
 each_format = pytest.mark.parametrize("format", FORMATS)
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
-
-
-@pytest.fixture
-async def rig():
-    async with running_rig() as rig:
-        yield rig
 
 
 def use(rig, engine):

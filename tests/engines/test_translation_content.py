@@ -9,19 +9,14 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from router.errors import EngineFailure
-from tests.engines.translation_rig import ENGINES, FORMATS, PIXEL, question, running_rig
+from tests.engines.translation_rig import ENGINES, FORMATS, PIXEL, question
+from tests.engines.translation_sdks import CITY, SDKS
 from tests.simulated import Reply
 
 each_engine = pytest.mark.parametrize("engine", ENGINES)
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PIXEL}}
 PDF = "JVBERi0xLjQKJSVFT0YK"
 TOOL = {"type": "object", "properties": {}}
-
-
-@pytest.fixture
-async def rig():
-    async with running_rig() as rig:
-        yield rig
 
 
 def text(words, kind="text"):
@@ -325,3 +320,44 @@ async def test_a_self_hosted_server_gets_one_system_message_and_plain_strings(ri
     messages = provider.calls[-1].body["messages"]
     assert [message["role"] for message in messages] == ["system", "user", "assistant", "user"]
     assert (messages[0]["content"], messages[2]["content"]) == ("W1\n\nW2\n\nW3", "W5\n\nW6")
+
+
+@pytest.mark.parametrize(
+    ("engine", "model"),
+    [
+        *((engine, None) for engine in ENGINES),
+        ("claude", "anthropic/claude-3-haiku"),
+        ("gemini", "gemini/unlisted"),
+        *(("compatible", f"{server}/unlisted") for server in ("openai", "openrouter", "lm_studio", "groq")),
+    ],
+)
+@pytest.mark.parametrize("kind", ["json_object", "json_schema"])
+async def test_tools_and_a_request_for_json_are_never_dropped(rig, engine, model, kind):
+    provider = rig.use(engine, model, relay=False)
+    output = {"type": kind} | ({"json_schema": {"name": "c", "schema": CITY}} if "schema" in kind else {})
+    await rig.send("chat", question("chat") | {"response_format": output})
+    await rig.send("chat", question("chat") | {"tools": [{"type": "function", "function": {"name": "look"}}]})
+    assert provider.calls[0].schema is not None or provider.calls[0].tool_names == ["json_tool_call"]
+    assert provider.calls[1].tool_names == ["look"]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+async def test_an_older_claude_gives_structured_output_through_a_tool(rig, format, stream):
+    claude = rig.use("claude", "anthropic/claude-3-haiku", relay=False)
+    claude.script(Reply(tool_calls=[("json_tool_call", {"city": "Rome"})]))
+    async with SDKS[format](rig.url, stream=stream, schema=True) as sdk:
+        said = await sdk.ask("Name a city.")
+    assert (json.loads(said.text), said.calls) == ({"city": "Rome"}, [])
+
+
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+@pytest.mark.parametrize(
+    "reply", [Reply('{"city":"Rome"}'), Reply(tool_calls=[("json_tool_call", {"city": "Rome"})])]
+)
+async def test_claude_gives_json_without_a_schema_as_text(rig, stream, reply):
+    rig.use("claude").script(reply)
+    body = question("chat") | {"response_format": {"type": "json_object"}}
+    answer = await rig.send("chat", body, stream=stream)
+    said = [event["choices"][0]["delta"] for event in answer] if stream else [answer["choices"][0]["message"]]
+    assert json.loads("".join(piece.get("content", "") for piece in said)) == {"city": "Rome"}

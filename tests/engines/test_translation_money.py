@@ -4,16 +4,10 @@ import pytest
 from msgspec.structs import replace
 
 from router.types import Usage
-from tests.engines.translation_rig import ENGINES, FORMATS, question, running_rig
+from tests.engines.translation_rig import ENGINES, FORMATS, question
 from tests.simulated import Reply, Tokens
 
 LONG_MARK = {"type": "ephemeral", "ttl": "1h"}
-
-
-@pytest.fixture
-async def rig():
-    async with running_rig() as rig:
-        yield rig
 
 
 def thinking_hard(format):

@@ -10,8 +10,8 @@ from msgspec import json
 
 from router.engines import failures
 from router.engines.attempt import Attempt
-from router.engines.translation.providers.chat import OpenAIChat
-from router.engines.translation.shapes import Json
+from router.engines.translation.providers.chat import ESSENTIAL, OpenAIChat
+from router.engines.translation.shapes import Json, Uncarried
 from router.types import Usage
 
 _OWN_CREDENTIALS = ("bedrock", "sagemaker", "vertex_ai")
@@ -22,6 +22,11 @@ class Elsewhere(OpenAIChat):
     reads_own_reasoning = False
 
     def request(self, messages: list[Json], settings: Json) -> Json:
+        offer = self.attempt.offer
+        if (supported := litellm.get_supported_openai_params(self.model, offer.engine.provider)) is not None:
+            paid_cap = {"max_tokens"} if offer.engine.billing == "paid" else set()
+            for name in sorted((settings.keys() & ESSENTIAL | paid_cap).difference(supported)):
+                raise Uncarried(f"`{name}`, which litellm does not pass on for this model")
         usage = {"stream_options": {"include_usage": True}} if self.attempt.request.stream else {}
         return {"messages": messages, **settings, **usage, "max_tokens": self.cap}
 

@@ -25,6 +25,8 @@ class Anthropic(Provider):
         attempt = self.attempt
         cap = self.cap or attempt.offer.max_output
         mapped: Json = self.map_settings(_CONFIG, settings) | {"max_tokens": cap}
+        if settings.get("response_format", {}).get("type") == "json_object":
+            self._ask_for_any_json(mapped)
         # A model with no structured output of its own is given a tool to answer through.
         answers_by_tool = mapped.pop("json_mode", False) and "output_format" not in mapped
         schema = JsonModeRequest.model_validate(mapped).tool_schema() if answers_by_tool else None
@@ -64,6 +66,14 @@ class Anthropic(Provider):
 
     def fetches(self, url: str, kind: str) -> bool:
         return url.startswith("https://")
+
+    def _ask_for_any_json(self, mapped: Json) -> None:
+        """Claude has no JSON mode without a schema, and litellm would drop the request."""
+        tool = _CONFIG._create_json_tool_call_for_response_format()
+        if "tools" not in mapped and self.attempt.offer.traits.get("supports_forced_tool_use") is not False:
+            mapped["tool_choice"] = {"type": "tool", "name": tool["name"]}
+            mapped.pop("thinking", None)
+        mapped.update(tools=[*mapped.get("tools", ()), tool], json_mode=True)
 
     def _note(self, usage: Json | None) -> None:
         details = (usage or {}).get("output_tokens_details") or {}

@@ -18,6 +18,9 @@ from router.types import Format
 
 _CHAT = OpenAIGPTConfig()
 _CHUNKS = OpenAIChatCompletionStreamingHandler(None, True)
+ESSENTIAL = ("tools", "response_format", "n")
+"""Without these settings, the answer is not what was asked for."""
+_KNOWN_SERVERS = ("openai", "openrouter", "deepseek", "hosted_vllm", "lm_studio")
 _TEXTS = ("content", "reasoning_content", "reasoning")
 _CHAT_ONLY = (
     *("audio", "logit_bias", "metadata", "modalities", "prediction", "prompt_cache_options"),
@@ -59,6 +62,8 @@ class OpenAIChat(Provider):
         self.options |= {"custom_llm_provider": engine.provider, "api_base": engine.api_base or "openai"}
         mapped = self.map_settings(_config(engine.provider, self.model), settings)
         mapped |= mapped.pop("extra_body", {})
+        # litellm drops these for a model that it does not know. Better that the server itself says no.
+        mapped = {name: settings[name] for name in ESSENTIAL if name in settings} | mapped
         # Tiers are OpenAI's words: another provider's `auto` or `standard` means something else.
         if request.service_tier and request.format in ("chat", "responses"):
             mapped["service_tier"] = request.service_tier
@@ -121,6 +126,6 @@ def _for_chat_templates(messages: list[Json]) -> list[Json]:
 @lru_cache(256)
 def _config(provider: str, model: str) -> Any:
     """litellm's knowledge of which settings this provider's model takes."""
-    known = provider in list(LlmProviders)
-    config = known and ProviderConfigManager.get_provider_chat_config(model, LlmProviders(provider))
-    return config if isinstance(config, OpenAIGPTConfig) or provider == "openai" else _CHAT
+    if provider not in _KNOWN_SERVERS:
+        return _CHAT
+    return ProviderConfigManager.get_provider_chat_config(model, LlmProviders(provider))
