@@ -1,0 +1,103 @@
+"""Pointing Claude Code at a proxy."""
+
+import json
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from router.agents.hooks.install import hook_command
+from router.agents.project import repository_of
+from router.agents.wiring import Changes, Link, own_headers
+from router.errors import BadRequest
+from router.types import MINUTE
+
+_CLOUDS = ("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD")
+_LONGEST_TIMER = 2**31 - 1
+"""Milliseconds. JavaScript fires a longer one at once."""
+
+
+def is_signed_in(environ: Mapping[str, str]) -> bool:
+    """The login itself is never read. On macOS it is in the keychain, and only the account is on file."""
+    account_file = Path(environ.get("CLAUDE_CONFIG_DIR") or Path.home(), ".claude.json")
+    return bool(
+        environ.get("CLAUDE_CODE_OAUTH_TOKEN")
+        or (_own_folder(environ) / ".credentials.json").exists()
+        or _saved(account_file).get("oauthAccount")
+    )
+
+
+def variables(link: Link, environ: Mapping[str, str]) -> Changes:
+    # Given a token or a key, it would leave its login aside. Given a key, it would also ask about it.
+    on_plan = link.takes_login and is_signed_in(environ)
+    headers = [*own_headers(environ), *([f"x-route-key: {link.key}"] if on_plan else [])]
+    changes: Changes = {
+        "ANTHROPIC_BASE_URL": link.url,
+        "ANTHROPIC_API_KEY": None,
+        "ANTHROPIC_AUTH_TOKEN": None if on_plan else link.key,
+        "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",
+        **{f"CLAUDE_CODE_USE_{cloud}": None for cloud in _CLOUDS},
+    }
+    if headers:
+        changes["ANTHROPIC_CUSTOM_HEADERS"] = "\n".join(headers)
+    if link.wait:
+        changes["API_TIMEOUT_MS"] = str(min((link.wait + 10 * MINUTE) // 1000, _LONGEST_TIMER))
+    return changes
+
+
+def with_settings(
+    arguments: list[str], changes: Changes, environ: Mapping[str, str], folder: Path
+) -> list[str]:
+    """An `env` in the user's settings outranks the environment, and only `--settings` outranks that."""
+    arguments, given = _without_settings(arguments)
+    own_env = given["env"] if isinstance(given.get("env"), dict) else {}
+    settings = given | {"env": own_env | {name: value or "" for name, value in changes.items()}}
+    if not any("statusLine" in each for each in (given, *map(_saved, _settings_files(environ)))):
+        settings["statusLine"] = {"type": "command", "command": hook_command("statusline", environ)}
+    # In a file, because the key is in it, and any user can read a command line.
+    with tempfile.NamedTemporaryFile("w", dir=folder, prefix="claude-", suffix=".json", delete=False) as file:
+        json.dump(settings, file)
+    return ["--settings", file.name, *arguments]
+
+
+def _without_settings(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
+    """It heeds only the last `--settings`, so the user's are taken into ours."""
+    kept, given, rest = [], {}, iter(arguments)
+    for argument in rest:
+        name, equals, value = argument.partition("=")
+        if name == "--settings":
+            given = _given(value if equals else next(rest, ""))
+        else:
+            kept += [argument, *rest] if argument == "--" else [argument]
+    return kept, given
+
+
+def _given(text: str) -> dict[str, Any]:
+    try:
+        settings = json.loads(text if text.lstrip().startswith("{") else Path(text).read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise BadRequest(
+            f"Claude Code's --settings: {error}; give it a JSON object, or a file of one."
+        ) from None
+    if not isinstance(settings, dict):
+        raise BadRequest("Claude Code's --settings: give it a JSON object, or a file of one.")
+    return settings
+
+
+def _own_folder(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+
+
+def _settings_files(environ: Mapping[str, str]) -> list[Path]:
+    projects = {Path.cwd(), repository_of(Path.cwd()) or Path.cwd()}
+    names = ("settings.json", "settings.local.json")
+    return [_own_folder(environ) / names[0], *(top / ".claude" / name for top in projects for name in names)]
+
+
+def _saved(file: Path) -> dict[str, Any]:
+    """A damaged file is for Claude Code to complain of."""
+    try:
+        saved = json.loads(file.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return saved if isinstance(saved, dict) else {}
