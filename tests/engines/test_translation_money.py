@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from router.errors import EngineFailure
 from router.types import Usage
 from tests.engines.translation_rig import ENGINES, FORMATS, question
 from tests.simulated import Reply, Tokens
@@ -79,6 +80,11 @@ async def test_a_web_search_is_limited_to_the_uses_that_are_held(rig):
     search = {"type": "web_search_20250305", "name": "web_search", "max_uses": 3}
     await rig.send("messages", question("messages") | {"tools": [search]})
     assert (openai.calls[0].body["max_tool_calls"], len(openai.calls[0].body["tools"])) == (3, 1)
+    gemini = rig.use("gemini")
+    with pytest.raises(EngineFailure, match="a web search"):
+        await rig.send("messages", question("messages") | {"tools": [search]})
+    await rig.send("messages", question("messages") | {"tools": [search | {"max_uses": 8}]})
+    assert [call.body["tools"] for call in gemini.calls] == [[{"googleSearch": {}}]]
 
 
 @pytest.mark.parametrize("engine", ["gemini", "openai", "ollama", "compatible"])

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from litellm.llms.anthropic.messages.adapters.transformation import LiteLLMAnthropicMessagesAdapter
 
+from router.dialects.allowances import SERVER_TOOL_USES
 from router.engines.attempt import Attempt
 from router.engines.history import tool_id
 from router.engines.translation.cache_marks import fit_cache_marks
@@ -151,11 +152,18 @@ def _tools(chat: Json, attempt: Attempt, provider: Provider) -> Json:
     if tools:
         settings = {"tools": tools} | {n: chat[n] for n in _TOOL_SETTINGS if chat.get(n) is not None}
     if (search := chat.get("web_search_options")) is not None:
-        if attempt.request.server_tools and attempt.offer.traits.get("supports_web_search"):
+        if _may_search(attempt, provider):
             settings["web_search_options"] = {name: value for name, value in search.items() if value}
         elif not tools:  # An agent offers search among its tools, and can work without.
             raise Uncarried("a web search")
     return settings
+
+
+def _may_search(attempt: Attempt, provider: Provider) -> bool:
+    """Where searches cannot be limited, the hold must cover the usual allowance for them."""
+    offer = attempt.offer
+    least = 1 if provider.limits_searches or offer.engine.billing == "free" else SERVER_TOOL_USES
+    return attempt.request.server_tools >= least and bool(offer.traits.get("supports_web_search"))
 
 
 def _effort(chat: Json, attempt: Attempt) -> str | None:

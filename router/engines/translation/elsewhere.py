@@ -20,6 +20,7 @@ _OWN_CREDENTIALS = ("bedrock", "sagemaker", "vertex_ai")
 
 class Elsewhere(OpenAIChat):
     reads_own_reasoning = False
+    limits_searches = False
 
     def request(self, messages: list[Json], settings: Json) -> Json:
         offer = self.attempt.offer

@@ -61,7 +61,8 @@ class Messages(ClientFormat):
             chat["parallel_tool_calls"] = False
         if body.get("thinking", {}).get("type") != "disabled":
             chat["reasoning_effort"] = body.get("output_config", {}).get("effort")
-        return chat | {name: body[name] for name in _COPIED if name in body}
+        chat.update({name: body[name] for name in _COPIED if name in body})
+        return chat
 
     def whole(self, choices: list[Json], usage: Json) -> Json:
         message = choices[0]["message"]

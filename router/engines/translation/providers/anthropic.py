@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from litellm.llms.anthropic.chat.handler import ModelResponseIterator
 from litellm.llms.anthropic.chat.transformation import (
     ANTHROPIC_TOOL_NAME_REVERSE_MAP_KEY,
+    RESPONSE_FORMAT_UNFORCED_TOOL_DESCRIPTION,
     AnthropicConfig,
     JsonModeRequest,
 )
@@ -69,7 +70,9 @@ class Anthropic(Provider):
 
     def _ask_for_any_json(self, mapped: Json) -> None:
         """Claude has no JSON mode without a schema, and litellm would drop the request."""
-        tool = _CONFIG._create_json_tool_call_for_response_format()
+        tool = _CONFIG._create_json_tool_call_for_response_format(
+            description=RESPONSE_FORMAT_UNFORCED_TOOL_DESCRIPTION
+        )
         if "tools" not in mapped and self.attempt.offer.traits.get("supports_forced_tool_use") is not False:
             mapped["tool_choice"] = {"type": "tool", "name": tool["name"]}
             mapped.pop("thinking", None)

@@ -33,6 +33,8 @@ class Provider(ABC):
     reads_own_reasoning: ClassVar[bool] = False
     """It takes back the unsigned reasoning of earlier turns."""
     offers_choices: ClassVar[bool] = False
+    limits_searches: ClassVar[bool] = True
+    """It can be kept to the number of web searches that the request allows."""
 
     def __init__(self, attempt: Attempt) -> None:
         self.attempt = attempt

@@ -22,6 +22,7 @@ class Gemini(Provider):
     format = "gemini"
     parts = Provider.parts | {"input_audio"}
     offers_choices = True
+    limits_searches = False
 
     def request(self, messages: list[Json], settings: Json) -> Json:
         self._parser = ModelResponseIterator(None, True, _CALL)
