@@ -50,9 +50,11 @@ class Messages(ClientFormat):
             _tool(t) for t in body.get("tools", ()) if not (t.get("type") or "").startswith(_AIDS)
         ]
         request = {name: body[name] for name in _TRANSLATED if name in body}
-        chat: Json
         # Told the model, litellm would look it up, with a blocking request if it is Ollama.
-        chat, self._names = _ADAPTER.translate_anthropic_to_openai({"model": "", **request})
+        translated: tuple[Json, dict[str, str]] = _ADAPTER.translate_anthropic_to_openai(
+            {"model": "", **request}
+        )
+        chat, self._names = translated
         for message in chat["messages"]:
             for call in message.get("tool_calls", ()):
                 if "\\u" in (arguments := call["function"]["arguments"]):
