@@ -4,6 +4,7 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
+from tests.postgres import any_ledger, postgres, postgres_ledger  # noqa: F401 - fixtures
 from tests.programs import real_ollama  # noqa: F401 - a fixture
 from tests.simulated import Anthropic, Gemini, Ollama, OpenAI
 

@@ -49,7 +49,8 @@ def wait_for_calls(provider, count):
 
 def the_only_call(world):
     def booked():
-        assert len(calls := world.calls()) == 1
+        calls = world.calls()
+        assert len(calls) == 1
         return calls[0]
 
     return eventually(booked)

@@ -80,9 +80,10 @@ class Books:
     def settle(self, call: Call) -> Call:
         """Swap a call's hold for its row. Doing it twice changes nothing."""
         ledger = self.ledger
-        ledger.holds.remove(call.id)
         call.at = ledger.now
-        if not ledger.calls.add(call) and (booked := ledger.calls.get(call.id)):
+        if ledger.holds.remove(call.id):
+            ledger.calls.append(call)
+        elif not ledger.calls.add(call) and (booked := ledger.calls.get(call.id)):
             call.at = booked.at
             if booked.outcome == "lost":
                 ledger.calls.replace(booked, call)
@@ -131,12 +132,15 @@ class Books:
             share = self.standings.wave_share(plan, labels.wave).budget.limit
             self.ledger.state.put(WAVE_PLAN, replace(plan, shares={**plan.shares, labels.wave: share}))
 
-    def book_lost(self, live: Collection[str] = (), *, expired_too: bool = True) -> None:
+    def book_lost(self, live: Collection[str] = (), *, expired_too: bool = True) -> list[Call]:
         """Book in full each hold whose process has died or let its lease run out."""
+        booked = []
         for call_id in self._lost(live, expired_too=expired_too):
             if worst_case := self.ledger.holds.remove(call_id):
                 self.ledger.calls.add(worst_case)
                 self.notice(labels_of(worst_case))
+                booked.append(worst_case)
+        return booked
 
     def audit(self, kind: str, text: str, budget: str | None = None) -> None:
         self.ledger.events.add(Entry(self.ledger.now, kind, text, budget=budget))

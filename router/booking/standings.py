@@ -65,7 +65,9 @@ class Standings:
         controls = [ledger.state.get(control_name(budget.name), Control) or UNTOUCHED]
         if budget.per:
             label = getattr(labels, budget.per)
-            bucket, scope = f"{bucket}/{label or ''}", scopes.labelled(budget.per, label)
+            # A session is its key's own, so that nobody can read or fill another's by guessing its label.
+            scope = scopes.labelled(budget.per, label, labels.key if budget.per == "session" else None)
+            bucket = f"{bucket}/{scope}"
             if label is None:
                 window = window or UNLABELLED_WINDOW
             elif own := ledger.state.get(control_name(budget.name, label), Control):

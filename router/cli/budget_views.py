@@ -1,6 +1,11 @@
 """What the budget commands show."""
 
+import os
+from typing import TYPE_CHECKING
+
 import click
+from msgspec.structs import replace
+from rich.table import Table
 
 from router.booking import Books, controls, open_books
 from router.budget.windows import iso, to_datetime
@@ -11,13 +16,56 @@ from router.config.settings import load_settings
 from router.decide.status import status_json, status_of
 from router.pricing.money import format_usd, to_usd
 from router.store.events import Entry
-from router.types import Caller, Labels
+from router.types import DAY, Caller, Labels
+
+if TYPE_CHECKING:
+    from router.reports.totals import Breakdown
 
 
 def show_overview(labels: Labels, as_json: bool) -> None:
+    """The current session is the one named, else this run's, else that of the latest call to have one."""
+    from router.cli.status import budgets_view
+    from router.reports.queries import select
+    from router.reports.report import groups_json
+    from router.reports.totals import totals_json
+
     with open_books(load_settings()) as books:
+        with books.reading():
+            since = books.ledger.now - DAY
+        with select(books.ledger, labels, since=since) as calls:
+            day = calls.by("engine")
+            latest = next((call.session for call in calls.recent(100) if call.session), None)
+        labels = replace(labels, session=labels.session or os.environ.get("ROUTER_SESSION") or latest)
         status = books.look(lambda: status_of(books, Caller(labels=labels)))
-    print_json(status_json(status))
+        agents = None
+        if labels.session:
+            with select(books.ledger, labels) as calls:
+                agents = calls.by("agent", limit=10)
+    if as_json:
+        session = agents and {
+            "id": labels.session,
+            **totals_json(agents.total),
+            "agents": groups_json(agents),
+        }
+        last_day = {**totals_json(day.total), "engines": groups_json(day)}
+        print_json({**status_json(status), "session": session, "last_24h": last_day})
+        return
+    screen = console()
+    screen.print(f"Mode: {status.steering.mode}", "", budgets_view(status), sep="\n")
+    if agents:
+        screen.print("", _spending(f"Session {labels.session}", agents, "no agent"), sep="\n")
+    screen.print("", _spending("Last 24 hours", day, ""), sep="\n")
+
+
+def _spending(title: str, breakdown: "Breakdown", unnamed: str) -> Table:
+    table = plain_table(title, ">Calls", ">Cost")
+    rows = [(group.name or unnamed, group.totals) for group in breakdown.groups]
+    if breakdown.others:
+        rows.append((f"{breakdown.others:,} others", breakdown.rest))
+    for name, totals in (*rows, ("Total", breakdown.total)):
+        style = "bold" if totals is breakdown.total and name == "Total" else None
+        table.add_row(name, f"{totals.calls:,}", format_usd(totals.cost), style=style)
+    return table
 
 
 def show_waves(books: Books, as_json: bool) -> None:

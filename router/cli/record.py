@@ -49,12 +49,16 @@ def record(
         cache_write=cache_write,
         cache_write_long=cache_write_long,
     )
-    with open_books(settings) as books, books.writing():
+    with open_books(settings) as books:
+        with books.reading():
+            now = books.ledger.now
         call = recorded_call(
-            settings.engine(engine), model, usage, labels, task_type, PriceBook(settings), books.ledger.now
+            settings.engine(engine), model, usage, labels, task_type, PriceBook(settings), now
         )
-        books.record(call)
-        steering, _ = steering_now(books, Caller(labels=labels))
+        with books.writing():
+            call.at = books.ledger.now
+            books.record(call)
+            steering, _ = steering_now(books, Caller(labels=labels))
     if as_json:
         print_json(call_json(call))
         return

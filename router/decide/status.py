@@ -83,16 +83,18 @@ def status_of(books: Books, caller: Caller, payer: Billing | None = None) -> Sta
     def spent(scope: str) -> Nanos:
         return ledger.meters.read(scope, WEEK, 0, ledger.now).total.usd
 
+    key = caller.labels.key
+    total = scopes.labelled("key", key) if key else scopes.BILLED
     paid = [name for name, engine in settings.engines.items() if engine.engine.billing != "free"]
     window = next((standing for standing in standings if standing.budget.name == "window"), None)
-    claude = next((scopes.engine(name) for name in paid if name.lower() == "pnc"), None)
+    claude = next((scopes.engine(name, key) for name in paid if name.lower() == "pnc"), None)
     claude_meter = window and claude and ledger.meters.read(claude, window.window, window.since, ledger.now)
     return Status(
         now=ledger.now,
         steering=steered,
         reason=reason,
         budgets=[_outlook(books, standing) for standing in standings],
-        cost_7day={**{name: spent(scopes.engine(name)) for name in paid}, "total": spent(scopes.BILLED)},
+        cost_7day={**{name: spent(scopes.engine(name, key)) for name in paid}, "total": spent(total)},
         claude_output=claude_meter.total.output_tokens if claude_meter else 0,
     )
 

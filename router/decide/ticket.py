@@ -12,8 +12,11 @@ from router.errors import EngineFailure
 from router.pricing.money import to_usd
 from router.pricing.sizing import Size, size_of
 from router.routing.options import Candidate, Option
+from router.routing.policy import USUAL_DIFFICULTY
 from router.types import Assessment, Call, Caller, Mode, Nanos, Request
 
+USUAL_OUTPUT_TOKENS = 500
+"""Expected of a request that names its own task, and so skips the classifier."""
 _EMBEDDING = Assessment("general", 0.0, 0)
 
 
@@ -65,14 +68,10 @@ def open_ticket(request: Request, caller: Caller) -> Ticket:
     if request.format == "embeddings":
         assessment = _EMBEDDING
     elif caller.task:
-        assessment = Assessment(caller.task, *_USUAL)
+        assessment = Assessment(caller.task, USUAL_DIFFICULTY, USUAL_OUTPUT_TOKENS)
     else:
         assessment = load_classifier().assess(human_words(request))
     return Ticket(request=request, caller=caller, assessment=assessment, size=size_of(request.parts))
-
-
-_USUAL = 0.5, 500
-"""The difficulty and answer length taken for a request that names its own task."""
 
 
 def task_request(task: str, model: str = "auto", *, stream: bool = False) -> Request:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from router.pricing.money import format_usd
 from router.pricing.tariff import Attos
@@ -16,6 +17,7 @@ CLEAR_GAIN = 1.0
 """Points of the matrix. A smaller gain is never worth paying for once money matters."""
 USUAL_BAR = 20.0
 """Points per dollar that a dearer choice has to bring."""
+USUAL_DIFFICULTY = 0.2
 
 _TIERS = {"free": 0, "economy": 1, "expensive": 2}
 
@@ -54,6 +56,9 @@ def rank(candidates: list[Candidate], situation: Situation) -> Ranking:
     if not permitted:
         return Ranking([], "")
     permitted.sort(key=_best_then_cheapest)
+    if situation.paced_bar and situation.mode == "quality_first":
+        order, reason = rank(permitted, replace(situation, mode="balanced"))
+        return Ranking(order, f"{reason}; spending is ahead of its pace")
     if situation.mode == "quality_first" and not situation.side_call:
         asked = [candidate for candidate in permitted if candidate.option.name in situation.asked]
         if asked:
@@ -136,9 +141,10 @@ def _balanced(best_first: list[Candidate], situation: Situation, work: str) -> R
 
 
 def _is_worth(better: Candidate, other: Candidate, extra_cost: Nanos, situation: Situation) -> bool:
-    # The matrix leads: difficulty moves a gain by a quarter at most.
-    gain = (better.score - other.score) * (0.75 + situation.difficulty / 2)
-    return gain >= CLEAR_GAIN and gain * DOLLAR >= (situation.paced_bar or USUAL_BAR) * extra_cost
+    # The matrix leads: difficulty makes no gain clear, and moves the worth of one by half at most.
+    gain = better.score - other.score
+    tip = min(1.5, max(0.5, situation.difficulty / USUAL_DIFFICULTY))
+    return gain >= CLEAR_GAIN and gain * tip * DOLLAR >= (situation.paced_bar or USUAL_BAR) * extra_cost
 
 
 def _stay(ranking: Ranking, situation: Situation) -> Ranking:

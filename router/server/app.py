@@ -6,7 +6,7 @@ from aiohttp import web
 
 from router.errors import NotFound
 from router.gateway import Gateway
-from router.server import completions, dashboard, jobs, lookups, metrics
+from router.server import completions, dashboard, jobs, lookups, metrics, runs
 from router.server.completions import complete, count_tokens
 from router.server.visits import MOST_BODY_BYTES, Door, Page, Visit
 from router.types import Format, Secret
@@ -30,6 +30,8 @@ PAGES: list[tuple[str, str, Page, Format | None]] = [
     ("GET", "/v1/models/{model:.+}", lookups.model, None),
     ("GET", "/v1beta/models", lookups.gemini_models, "gemini"),
     ("POST", "/v1/route", lookups.route, None),
+    ("POST", "/v1/run", runs.begin, None),
+    ("GET", "/v1/run", runs.state, None),
     ("GET", "/v1/budget", lookups.budget, None),
 ]
 _SERVED = (

@@ -4,6 +4,7 @@ from urllib.parse import quote
 
 import msgspec
 from aiohttp import web
+from msgspec.structs import replace
 
 from router.decide.admission import preview
 from router.decide.status import status_json, status_of
@@ -87,4 +88,6 @@ async def budget(visit: Visit) -> web.Response:
     query = visit.http.query
     labelled = {f"x-route-{label}": quote(query[label]) for label in LABELS if label in query}
     caller = visit.caller(more_headers=labelled)
+    if caller.labels.key is None and query.get("key", "").isprintable():
+        caller = replace(caller, labels=replace(caller.labels, key=query.get("key") or None))
     return json_response(status_json(await visit.gateway.desk.look(lambda books: status_of(books, caller))))
