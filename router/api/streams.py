@@ -10,9 +10,6 @@ from router.api.results import Completion, Decision
 from router.errors import RouterError
 
 if TYPE_CHECKING:
-    import asyncio
-
-    from router.api.exchange import Exchange
     from router.decide.ticket import Ticket
 
 
@@ -24,7 +21,7 @@ class _Stream:
 
         self._ticket = ticket
         self._owner = owner  # A Router that is collected stops its calls.
-        self._exchange: Exchange = Exchange(ticket, put)
+        self._exchange = Exchange(ticket, put)
         self._errand = self._exchange.errand
         self._errand.ended.add_done_callback(lambda _: put(None))
         self._over = False

@@ -1,4 +1,4 @@
-"""One JSON line on standard output for each call. A reader that is slow, or gone, never holds the proxy up."""
+"""One JSON line on standard output for each call. A slow reader never holds the proxy up."""
 
 import logging
 import os
