@@ -2,20 +2,24 @@
 
 read it -> budget status -> mode -> ranked candidates -> hold -> call -> settle -> alerts
                                           ^________ on failure, the next one ________|
+
+With the cache on, an exact repeat leaves after the mode, with the answer that was kept.
 """
 
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
 from typing import Self
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
 
+from router.decide.reuse import Copy, fingerprint_of, reuse
 from router.decide.settlement import Ending
 from router.decide.ticket import Decision, Ticket
 from router.desk import Desk
 from router.engines import Attempt, Engines, Reply
-from router.errors import EngineFailure
+from router.errors import EngineFailure, LedgerError
 from router.lineup import Lineup
 from router.store.ledger import Ledger
 from router.types import Call, Outcome
@@ -34,9 +38,12 @@ class Gateway:
 
     async def serve(self, ticket: Ticket) -> "Answer":
         """A whole answer, or a stream whose first content has arrived. The caller must `close` it."""
+        fingerprint = fingerprint_of(ticket) if self.desk.roster.settings.cache else None
+        if fingerprint and (repeat := await self._from_cache(ticket, fingerprint)):
+            return repeat
         while True:
             decision = await self.desk.admit(ticket)
-            answer = Answer(self.desk, ticket, decision)
+            answer = Answer(self.desk, ticket, decision, fingerprint)
             try:
                 if ticket.request.stream or decision.option.tier == "free":
                     return await self._call(answer)
@@ -47,6 +54,13 @@ class Gateway:
                     raise
                 ticket.failures[decision.option.name] = failure
 
+    async def _from_cache(self, ticket: Ticket, fingerprint: str) -> "Answer | None":
+        try:
+            reused = await self.desk.change(lambda books: reuse(books, self.desk.roster, ticket, fingerprint))
+        except LedgerError:
+            return None
+        return reused and Repeat(self.desk, ticket, *reused)
+
     async def _call(self, answer: "Answer") -> "Answer":
         try:
             answer.reply = await self._with_one_retry(answer.attempt)
@@ -54,7 +68,7 @@ class Gateway:
             await answer.settle(error)
             raise
         if answer.reply.events is None:
-            await answer.settle()
+            await answer.finish()
         return answer
 
     async def _with_one_retry(self, attempt: Attempt) -> Reply:
@@ -98,7 +112,9 @@ class Answer:
 
     reply: Reply
 
-    def __init__(self, desk: Desk, ticket: Ticket, decision: Decision) -> None:
+    def __init__(
+        self, desk: Desk, ticket: Ticket, decision: Decision, fingerprint: str | None = None
+    ) -> None:
         self._desk, self.ticket, self.decision = desk, ticket, decision
         offer = decision.option.offer
         self.attempt = Attempt(
@@ -113,6 +129,7 @@ class Answer:
         """Its row in the ledger, once it is booked."""
         self._started = time.monotonic_ns()
         self._settled = False
+        self._copy = Copy(fingerprint, ticket.request) if fingerprint else None
 
     @property
     def headers(self) -> Mapping[str, str]:
@@ -127,11 +144,22 @@ class Answer:
                 # Booked before the client sees the end, so that its next request meets the new total.
                 if reading.counted and not self._settled:
                     await self.settle()
+                if self._copy and self._copy.ends_with(event):
+                    await self.finish()
                 yield event
         except EngineFailure as failure:
             await self.settle(failure)
             raise
+        await self.finish()
+
+    async def finish(self) -> None:
+        """The answer is whole: book it, and keep it if the cache is on."""
         await self.settle()
+        copy, self._copy = self._copy, None
+        if copy and (call := self.call):
+            copy.add(self.reply.body)
+            with suppress(LedgerError):
+                await self._desk.change(lambda books: copy.keep(books, self.decision, call))
 
     async def close(self) -> None:
         """Cancels a stream that has not finished, and books what was seen of it."""
@@ -150,6 +178,25 @@ class Answer:
                 self.ticket, self.decision, self.attempt.reading, _outcome(error), duration, failure
             )
             self.call = await self._desk.settle(ending)
+
+
+class Repeat(Answer):
+    """A kept answer, given again. It was booked when it was found."""
+
+    def __init__(self, desk: Desk, ticket: Ticket, decision: Decision, body: bytes) -> None:
+        super().__init__(desk, ticket, decision)
+        ticket.decision, self.call, self._settled = decision, decision.worst_case, True
+        headers = {"x-route-cache": "hit", "x-route-cost": "0"}
+        if ticket.request.stream:
+            self.reply = Reply(headers=headers, events=_replay(body))
+        else:
+            self.reply = Reply(headers=headers, body=body)
+        for observer in desk.on_booked:
+            observer(decision.worst_case)
+
+
+async def _replay(events: bytes) -> AsyncGenerator[bytes, None]:
+    yield events
 
 
 def _outcome(error: BaseException | None) -> Outcome:
