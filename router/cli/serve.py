@@ -6,12 +6,15 @@ import click
 
 from router.booking import open_books
 from router.booking.wording import fullness
+from router.cli.ledger import left_behind
 from router.cli.options import common, print_json
 from router.config.home import command, key_file, proxy_key
 from router.decide.roster import Roster
-from router.decide.status import Status, status_of
+from router.decide.status import Status, caps_spending, status_of
 from router.lineup import Lineup
 from router.types import Caller
+
+MOST_WORKERS = 64
 
 
 @click.command()
@@ -19,9 +22,19 @@ from router.types import Caller
 @click.option(
     "--port", default=8787, show_default=True, type=click.IntRange(0, 65535), help="0 picks a free one."
 )
+@click.option(
+    "--workers",
+    default=1,
+    show_default=True,
+    type=click.IntRange(1, MOST_WORKERS),
+    help="How many processes share the port. More than one for each core gains nothing.",
+)
 @common
-def serve(host: str, port: int, as_json: bool) -> None:
-    """Run the proxy."""
+def serve(host: str, port: int, workers: int, as_json: bool) -> None:
+    """Run the proxy.
+
+    It prints a line of JSON for each call. Ctrl-C or SIGTERM lets the calls in flight finish.
+    """
     import uvloop
 
     from router.server import address_of, listen, serve_until_signalled
@@ -31,6 +44,8 @@ def serve(host: str, port: int, as_json: bool) -> None:
     key = proxy_key(settings.home, os.environ)
     with open_books(settings) as books:
         status = books.look(lambda: status_of(books, Caller()))
+    if left := left_behind(settings):
+        click.echo(f"Warning: {left}", err=True)
     with listen(host, port) as listener:
         url = address_of(listener)
 
@@ -41,7 +56,12 @@ def serve(host: str, port: int, as_json: bool) -> None:
             else:
                 click.echo(_greeting(url, lineup.roster, status))
 
-        uvloop.run(serve_until_signalled(lineup, listener, key, greet))
+        if workers == 1:
+            uvloop.run(serve_until_signalled(lineup, listener, key, greet))
+        else:
+            from router.server.workers import supervise
+
+            supervise(workers, listener, key, greet)
 
 
 def _greeting(url: str, roster: Roster, status: Status) -> str:
@@ -60,10 +80,7 @@ def _greeting(url: str, roster: Roster, status: Status) -> str:
         *(f"  {fullness(s)}." for s in standings if not s.budget.per),
         f"  Mode: {status.steering.mode}",
     ]
-    if not any(
-        s.budget.hard and s.budget.measure == "usd" and s.limit is not None and not s.budget.per
-        for s in standings
-    ):
+    if not caps_spending(standings):
         lines.append(f"  Warning: nothing caps total spending. Give a hard `usd` budget in {settings.file}.")
     key = "$ROUTER_API_KEY" if os.environ.get("ROUTER_API_KEY") else f"$(cat '{key_file(settings.home)}')"
     return "\n".join(

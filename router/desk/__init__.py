@@ -1,6 +1,7 @@
 """The ledger, for an event loop: admits calls in turn, settles them, and keeps their leases alive."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -8,13 +9,15 @@ from typing import TypeVar
 
 from router.alerts import Courier
 from router.booking import Books
+from router.booking.keys import TeamKey, key_with_digest, team_key
+from router.config.settings import Settings
 from router.decide.admission import Terms, Wait, admit, decide
 from router.decide.roster import Roster
 from router.decide.settlement import Ending, settle
 from router.decide.ticket import Decision, Ticket
 from router.desk.clerk import Clerk, Errand
 from router.desk.lines import Lines
-from router.errors import BudgetRefusal, LedgerError
+from router.errors import BudgetRefusal, LedgerError, RouterError
 from router.lineup import Lineup
 from router.store.holds import LEASE
 from router.store.ledger import Ledger, open_ledger
@@ -26,6 +29,8 @@ LONGEST_WAIT = 30.0
 PAUSE_POLL = 0.5
 REFRESH_SECONDS = 1.0
 TEND_SECONDS = LEASE / SECOND / 12
+
+log = logging.getLogger("router.ledger")
 
 
 class Desk:
@@ -45,6 +50,9 @@ class Desk:
         self._renewed_at = self._trusted_from = self._pruned_at = 0
         self._chores: list[asyncio.Task[None]] = []
         self.on_booked: list[Callable[[Call], None]] = []
+        self.on_refused: list[Callable[[RouterError], None]] = []
+        self.on_failover: list[Callable[[str, str], None]] = []
+        """Each gets the engine that failed, and the one that is tried next."""
         self.closing = False
         """Once set, paused requests are refused instead of kept open."""
 
@@ -53,7 +61,7 @@ class Desk:
         return self._lineup.roster
 
     async def open(self) -> None:
-        await self._clerk.ask(partial(self._tend, starting=True))
+        self._announce(*await self._clerk.ask(partial(self._tend, starting=True)))
         self._chores = [asyncio.create_task(self._keep_tending()), asyncio.create_task(self._keep_current())]
 
     async def close(self) -> None:
@@ -64,10 +72,27 @@ class Desk:
 
     async def look(self, view: Callable[[Books], T]) -> T:
         """For quick reads only, since admissions wait meanwhile. It works while the ledger is locked."""
-        return await self._clerk.ask(lambda: view(self._books), in_outage=lambda _: view(self._books))
+        return await self._clerk.ask(lambda: view(self._books), in_outage=lambda books, _: view(books))
 
     async def change(self, work: Callable[[Books], T]) -> T:
         return await self._clerk.ask(lambda: work(self._books))
+
+    async def identify(self, digest: str) -> TeamKey | None:
+        """The team key with this digest. One that was revoked or has expired raises Unauthorized."""
+
+        def in_outage(books: Books, outage: LedgerError) -> TeamKey | None:
+            key = key_with_digest(books.ledger, digest)
+            if key is None and books is not self._books:
+                raise outage
+            return key
+
+        return await self._clerk.ask(
+            lambda: key_with_digest(self._books.ledger, digest), in_outage=in_outage, from_memory=True
+        )
+
+    def note_refusal(self, error: RouterError) -> None:
+        for observer in self.on_refused:
+            observer(error)
 
     async def admit(self, ticket: Ticket) -> Decision:
         """A decision whose hold is taken. Whoever gets it must `settle` it."""
@@ -76,8 +101,12 @@ class Desk:
         while True:
             try:
                 outcome = await self._try(ticket, Terms(may_wait=True, promised=self._lines.promised))
-                ticket.decision = await self._queue(ticket, outcome) if isinstance(outcome, Wait) else outcome
-                return ticket.decision
+                decision = await self._queue(ticket, outcome) if isinstance(outcome, Wait) else outcome
+                if ticket.decision and ticket.failures:
+                    for observer in self.on_failover:
+                        observer(ticket.decision.worst_case.engine, decision.worst_case.engine)
+                ticket.decision = decision
+                return decision
             except BudgetRefusal:
                 if self.closing or loop.time() >= give_up_at:
                     raise
@@ -99,9 +128,9 @@ class Desk:
         self._announce(call)
         return call
 
-    def _announce(self, call: Call | None) -> None:
+    def _announce(self, *calls: Call | None) -> None:
         self._lines.wake()
-        if call:
+        for call in filter(None, calls):
             for observer in self.on_booked:
                 observer(call)
 
@@ -126,9 +155,9 @@ class Desk:
         taken: list[str] = []
 
         def work() -> Decision | Wait:
+            self._live.difference_update(taken)
             outcome = admit(self._books, self.roster, ticket, terms)
             if isinstance(outcome, Decision) and outcome.held:
-                self._live.difference_update(taken)
                 self._live.add(outcome.worst_case.id)
                 taken.append(outcome.worst_case.id)
             return outcome
@@ -139,12 +168,15 @@ class Desk:
 
         outages: list[LedgerError] = []
 
-        def free_only(outage: LedgerError) -> Decision:
+        def free_only(books: Books, outage: LedgerError) -> Decision:
             outages.append(outage)
-            return decide(self._books, self.roster, ticket, Terms(outage=outage))
+            key = ticket.caller.labels.key
+            if key and books is not self._books and team_key(books.ledger, key) is None:
+                raise outage
+            return decide(books, self.roster, ticket, Terms(outage=outage))
 
         try:
-            return await self._clerk.ask(work, in_outage=free_only, unwanted=give_back)
+            return await self._clerk.ask(work, in_outage=free_only, from_memory=True, unwanted=give_back)
         except LedgerError as outage:
             outages.append(outage)
             raise
@@ -160,29 +192,44 @@ class Desk:
     async def _keep_current(self) -> None:
         while True:
             await asyncio.sleep(REFRESH_SECONDS)
-            await asyncio.to_thread(self._lineup.refresh)
-            settings = self.roster.settings
-            if settings is not self._books.settings:
-                if settings.alerts != self._books.settings.alerts:
-                    self._courier = Courier(settings.alerts)
-                with suppress(LedgerError):
-                    await self.look(lambda books: books.use(self.roster.settings))
+            try:
+                await asyncio.to_thread(self._lineup.refresh)
+                if self.roster.settings is not self._books.settings:
+                    await self._adopt(self.roster.settings)
+            except LedgerError:
+                pass
+            except Exception:
+                log.exception("The settings could not be brought up to date")
+
+    async def _adopt(self, settings: Settings) -> None:
+        earlier = self._books.settings
+        await self.look(lambda books: books.use(settings))
+        if settings.ledger_url != earlier.ledger_url:
+            log.warning(
+                "Restart the proxy to use the new `ledger`; it keeps %s", self._books.ledger.database.name
+            )
+        if settings.alerts != earlier.alerts:
+            retired, self._courier = self._courier, Courier(settings.alerts)
+            await asyncio.to_thread(retired.close)
 
     async def _keep_tending(self) -> None:
         while True:
             await asyncio.sleep(TEND_SECONDS)
-            with suppress(LedgerError):
-                await self._clerk.ask(self._tend)
+            # The clerk logs whatever goes wrong, and leases must go on being renewed.
+            with suppress(Exception):
+                self._announce(*await self._clerk.ask(self._tend))
 
-    def _tend(self, *, starting: bool = False) -> None:
+    def _tend(self, *, starting: bool = False) -> list[Call]:
+        """Gives the calls that it booked as lost."""
         books, now = self._books, self._books.ledger.now
         books.ledger.holds.renew(self._live, now)
         # After an outage every lease looks run out, so the other processes get time to renew theirs.
         if not starting and now - self._renewed_at > LEASE // 2:
             self._trusted_from = now + LEASE // 4
         self._renewed_at = now
-        books.book_lost(self._live, expired_too=now >= self._trusted_from)
+        lost = books.book_lost(self._live, expired_too=now >= self._trusted_from)
         books.notice(Labels())
         if now - self._pruned_at > HOUR:
             books.ledger.conversations.prune(now)
             self._pruned_at = now
+        return lost or []

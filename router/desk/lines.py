@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.03
 """How soon the first in line sees what another process has settled."""
 
 

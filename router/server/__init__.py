@@ -5,21 +5,28 @@ import logging
 import resource
 import signal
 import socket
+import threading
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 
 from aiohttp import web
 
+from router.config.settings import Settings
 from router.config.weights import load_classifier
-from router.errors import RouterError
+from router.errors import LedgerError, RouterError
 from router.gateway import Gateway
 from router.lineup import Lineup
 from router.server.app import make_app
+from router.server.call_log import call_log
+from router.store.ledger import open_ledger
 from router.types import Secret
 
 BACKLOG = 4096
 LONGEST_DRAIN = 900
 """Seconds that calls in flight get to finish when the proxy is stopped."""
+STOPPING = "Stopping once the calls in flight have finished. Send the signal again to stop at once."
+STOP_SIGNALS = signal.SIGINT, signal.SIGTERM
+KEEP_UP_SECONDS = 300
 
 log = logging.getLogger("router.server")
 
@@ -58,23 +65,51 @@ async def serving(lineup: Lineup, listener: socket.socket, key: Secret) -> Async
             await runner.cleanup()
 
 
+async def serve_until(
+    stop: asyncio.Event,
+    lineup: Lineup,
+    listener: socket.socket,
+    key: Secret,
+    on_ready: Callable[[], None],
+    *,
+    keeps_up_reports: bool = True,
+) -> None:
+    """As a service: with the log of calls, and the reports kept ready."""
+    stopped = threading.Event()
+    if keeps_up_reports:
+        arguments = lineup.roster.settings, stopped
+        threading.Thread(target=_keep_up_reports, args=arguments, name="reports", daemon=True).start()
+    with call_log() as log_call:
+        async with serving(lineup, listener, key) as gateway:
+            gateway.desk.on_booked.append(log_call)
+            on_ready()
+            await stop.wait()
+            stopped.set()
+
+
 async def serve_until_signalled(
     lineup: Lineup, listener: socket.socket, key: Secret, on_ready: Callable[[], None]
 ) -> None:
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
 
     def on_signal() -> None:
-        log.warning("Stopping once the calls in flight have finished. Send the signal again to stop at once.")
+        log.warning(STOPPING)
         stop.set()
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in STOP_SIGNALS:
             loop.remove_signal_handler(number)
             signal.signal(number, signal.SIG_DFL)
 
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in STOP_SIGNALS:
         loop.add_signal_handler(number, on_signal)
-    async with serving(lineup, listener, key):
-        on_ready()
-        await stop.wait()
+    await serve_until(stop, lineup, listener, key, on_ready)
+
+
+def _keep_up_reports(settings: Settings, stopped: threading.Event) -> None:
+    while not stopped.wait(KEEP_UP_SECONDS):
+        from router.reports.queries import keep_up
+
+        with suppress(LedgerError), closing(open_ledger(settings)) as ledger:
+            keep_up(ledger)
 
 
 def _allow_many_sockets() -> None:

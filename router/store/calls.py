@@ -44,6 +44,7 @@ class Calls:
 
     def replace(self, old: Call, new: Call) -> None:
         self._database.write("DELETE FROM calls WHERE id = ?", (old.id,))
+        self._database.write("INSERT INTO amendments VALUES (?)", (old.at,))
         self._meters.count(old, -1)
         self.append(new)
 

@@ -24,19 +24,8 @@ class Statement(NamedTuple):
     parameters: Parameters = ()
 
 
-class Tables(Protocol):
-    """The statements of an open transaction. Parameters are written `?`."""
-
-    def execute(self, sql: str, parameters: Parameters = ()) -> Rows: ...
-
-    def write(self, sql: str, parameters: Parameters = ()) -> None:
-        """For a statement whose result is not needed: it may travel with the next one."""
-
-    def executemany(self, sql: str, rows: Iterable[Parameters]) -> None: ...
-
-
-class Database(Tables, Protocol):
-    """One connection, for one thread at a time."""
+class Database(Protocol):
+    """One connection, for one thread at a time. Parameters are written `?`."""
 
     name: str
     """Where it is, fit to be shown."""
@@ -49,10 +38,20 @@ class Database(Tables, Protocol):
         Writers take turns across all processes. A reader sees one moment, and holds nobody up.
         """
 
+    def execute(self, sql: str, parameters: Parameters = ()) -> Rows: ...
+
+    def write(self, sql: str, parameters: Parameters = ()) -> None:
+        """For a statement whose result is not needed: it may travel with the next one."""
+
+    def executemany(self, sql: str, rows: Iterable[Parameters]) -> None: ...
+
     def stream(self, sql: str, parameters: Parameters = ()) -> Iterator[Row]:
         """Rows in constant memory."""
 
     def commit(self) -> None: ...
+
+    def scrub(self) -> None:
+        """After a commit: leave no copy of deleted rows, if that needs no waiting."""
 
     def rollback(self) -> None:
         """Never fails."""

@@ -11,8 +11,8 @@ from router.store.database import Database
 from router.store.events import Events
 from router.store.holds import Holds
 from router.store.journal import Change, Journal
-from router.store.meters import Meters
-from router.store.sqlite import SQLite
+from router.store.meters import SAVE, Meters
+from router.store.sqlite import InMemory, SQLite
 from router.store.state import State
 from router.types import Micros
 
@@ -33,7 +33,8 @@ class Ledger:
         self.journal = Journal(database)
         self.now: Micros = 0
         """The database's time when the transaction began."""
-        self.writable = False
+        self.writable = self._scrub_wanted = False
+        self.heeds_moves = True
 
     @contextmanager
     def transaction(self, *, write: bool, patient: bool = True) -> Iterator[None]:
@@ -51,16 +52,32 @@ class Ledger:
             if outage := self.database.explain(error):
                 raise outage from None
             raise
+        if self._scrub_wanted:
+            self._scrub_wanted = False
+            self.database.scrub()
+
+    def scrub(self) -> None:
+        """For a transaction that deletes users' text: once it commits, no copy stays in the log."""
+        self._scrub_wanted = True
+
+    def stand_in(self) -> "Ledger":
+        """What this process remembers, as a ledger of its own, for while this one cannot even be read."""
+        copy = Ledger(InMemory())
+        with copy.transaction(write=True):
+            copy.database.executemany(SAVE, self.meters.remembered())
+            for name, value in self.state.remembered().items():
+                copy.state.put(name, value)
+        return copy
 
     def close(self) -> None:
         self.database.close()
 
     def _catch_up(self, changes: list[Change]) -> None:
         meters, holds, state = self.meters, self.holds, self.state
-        if changes and changes[-1].moved_to:
+        if changes and changes[-1].moved_to and self.heeds_moves:
             raise LedgerError(
                 f"The ledger {self.database.name} was moved to {changes[-1].moved_to}. "
-                "Name that as `ledger` in the settings, and start again."
+                "Name that as `ledger` in the settings and start again, or remove the file to start afresh."
             )
         if changes and any(change.sweeping for change in changes):
             holds.reload()

@@ -10,7 +10,7 @@ from msgspec import Struct
 from router.budget.limits import Amounts, Measure
 from router.budget.windows import Window
 from router.store.database import Database
-from router.store.scopes import condition, scopes_of
+from router.store.scopes import rows_of, scopes_of
 from router.types import Call, Micros
 
 MOST_REMEMBERED = 50_000
@@ -22,7 +22,7 @@ AMOUNT_SQL: dict[Measure, str] = {
     "requests": "CASE WHEN outcome = 'error' THEN 0 ELSE 1 END",
 }
 _SUMS = ", ".join(f"CAST(COALESCE(SUM({amount}), 0) AS BIGINT)" for amount in AMOUNT_SQL.values())
-_SAVE = """
+SAVE = """
     INSERT INTO meters VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (scope, span) DO UPDATE
     SET since = excluded.since, oldest = excluded.oldest, usd = excluded.usd, tokens = excluded.tokens,
         output_tokens = excluded.output_tokens, requests = excluded.requests
@@ -87,11 +87,11 @@ class Meters:
         # A refused agent asks again and again, and the answer may take a walk over many rows.
         if self._last_answer and self._last_answer[0] == question:
             return self._last_answer[1]
-        where, values = condition(scope)
+        rows, values = rows_of(scope)
         row = self._database.execute(
             f"""SELECT at FROM (
                     SELECT at, SUM({AMOUNT_SQL[measure]}) OVER (ORDER BY at) AS total
-                    FROM calls WHERE {where} AND at >= ?
+                    FROM {rows} AND at >= ?
                 ) AS running WHERE total >= ? LIMIT 1""",
             (*values, since, amount),
         ).fetchone()
@@ -103,10 +103,21 @@ class Meters:
 
     def counted(self, scope: str, since: Micros, only: str = "") -> Meter:
         """Afresh, from the rows."""
-        where, values = condition(scope)
-        sql = f"SELECT MIN(at), {_SUMS} FROM calls WHERE {where} AND at >= ? {only}"
+        rows, values = rows_of(scope)
+        sql = f"SELECT MIN(at), {_SUMS} FROM {rows} AND at >= ? {only}"
         oldest, *total = self._database.execute(sql, (*values, since)).fetchone()
         return Meter(since, oldest, Amounts(*total))
+
+    def wrong(self) -> tuple[int, list[str]]:
+        """How many are kept, and the names of those that the rows do not bear out."""
+        kept: list[Saved] = self._database.execute("SELECT * FROM meters").fetchall()
+        wrong = []
+        for scope, span, since, oldest, *total in kept:
+            true = self.counted(scope, since)
+            misses_calls = true.oldest is not None and (oldest is None or oldest > true.oldest)
+            if misses_calls or true.total != Amounts(*total):
+                wrong.append(f"{' of '.join(scope.splitlines())}, {span}")
+        return len(kept), wrong
 
     def drop(self) -> None:
         """For after `calls` was changed in bulk."""
@@ -126,7 +137,7 @@ class Meters:
                 (scope, span, meter.since, meter.oldest, *meter.total.row())
                 for (scope, span), meter in self.unsaved.items()
             ]
-            self._database.executemany(_SAVE, rows)
+            self._database.executemany(SAVE, rows)
             self.saved += rows
             self.unsaved.clear()
 
@@ -139,6 +150,13 @@ class Meters:
         for scope, span, since, oldest, *total in saved:
             if scope in self._by_scope:
                 self._by_scope[scope][span] = Meter(since, oldest, Amounts(*total))
+
+    def remembered(self) -> list[Saved]:
+        return [
+            (scope, span, meter.since, meter.oldest, *meter.total.row())
+            for scope, meters in self._by_scope.items()
+            for span, meter in meters.items()
+        ]
 
     def trim(self) -> None:
         if len(self._by_scope) > MOST_REMEMBERED:
@@ -164,10 +182,10 @@ class Meters:
 
     def _age(self, scope: str, since: Micros, until: Micros) -> tuple[Micros | None, Amounts]:
         """The time of the first call from `until` on, and what the calls before it add up to."""
-        where, values = condition(scope)
+        rows, values = rows_of(scope)
         oldest, *total = self._database.execute(
-            f"""SELECT (SELECT at FROM calls WHERE {where} AND at >= ? ORDER BY at LIMIT 1), {_SUMS}
-                FROM calls WHERE {where} AND at >= ? AND at < ?""",
+            f"""SELECT (SELECT at FROM {rows} AND at >= ? ORDER BY at LIMIT 1), {_SUMS}
+                FROM {rows} AND at >= ? AND at < ?""",
             (*values, until, *values, since, until),
         ).fetchone()
         return oldest, Amounts(*total)

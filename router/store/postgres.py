@@ -125,6 +125,9 @@ class PostgreSQL:
         self._unsent.append(Statement("COMMIT"))
         self._send(PATIENT_SECONDS)
 
+    def scrub(self) -> None:
+        """PostgreSQL's own vacuum does it."""
+
     def rollback(self) -> None:
         self._unsent = [Statement("ROLLBACK")]
         with suppress(psycopg.Error):
@@ -204,14 +207,15 @@ class PostgreSQL:
         self.write("CREATE TABLE IF NOT EXISTS ledger_format (number INTEGER PRIMARY KEY)")
         for number, statements in pending_migrations(self._format()):
             for statement in statements:
-                self.write(statement)
+                # Text is then compared byte by byte, as in SQLite, whatever the database's language.
+                self.write(statement.replace(" TEXT", ' TEXT COLLATE "C"'))
             self.write("INSERT INTO ledger_format VALUES (?)", (number,))
         self.execute("COMMIT")
 
 
 def _opening(write: bool, wait: float) -> list[Statement]:
     if not write:
-        return [Statement("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")]
+        return [Statement("BEGIN ISOLATION LEVEL REPEATABLE READ")]
     return [
         # At this level each statement after the lock sees what the lock's last holder committed.
         Statement("BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE"),

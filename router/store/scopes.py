@@ -1,9 +1,13 @@
 """A scope names a set of calls that some limit counts."""
 
+import re
+
 from router.types import Call, Label
 
 BILLED = "billed"
 """Every call that is not free. A subscription's calls add tokens to it, but no dollars."""
+
+_NESTING = re.compile(r"(?<=.)(?=::)")
 
 
 def labelled(label: Label, value: str | None, key: str | None = None) -> str:
@@ -20,16 +24,23 @@ def caller(key: str) -> str:
     return f"caller={key}"
 
 
+def lineage(session: str | None) -> list[str | None]:
+    """The session `a::b` counts towards the session `a` as well."""
+    if session and "::" in session:
+        return [*(session[: found.start()] for found in _NESTING.finditer(session)), session]
+    return [session]
+
+
 def scopes_of(call: Call) -> list[str]:
-    scopes = [engine(call.engine)]
-    if call.key:
-        scopes += (caller(call.key), engine(call.engine, call.key))
+    scopes = [caller(call.key)] if call.key else []
+    for key in (None, call.key) if call.key else (None,):
+        if call.outcome != "cached":
+            scopes.append(engine(call.engine, key))
         if call.billing != "free":
-            scopes.append(labelled("session", call.session, call.key))
+            scopes += [labelled("session", session, key) for session in lineage(call.session)]
     if call.billing != "free":
         scopes += (
             BILLED,
-            labelled("session", call.session),
             labelled("wave", call.wave),
             labelled("project", call.project),
             labelled("agent", call.agent),
@@ -38,17 +49,28 @@ def scopes_of(call: Call) -> list[str]:
     return scopes
 
 
-def condition(scope: str) -> tuple[str, tuple[str, ...]]:
-    """The same set, as SQL over `calls` with its parameters."""
+def rows_of(scope: str) -> tuple[str, tuple[str, ...]]:
+    """The same set, as SQL from the table's name to the end of a WHERE clause, with its parameters."""
     whole, _, key = scope.partition("\n")
-    if key:
-        where, values = condition(whole)
-        return f"{where} AND key = ?", (*values, key)
-    kind, _, value = scope.partition("=")
-    if scope == BILLED:
-        return "billing <> 'free'", ()
-    if kind in ("engine", "caller"):
-        return f"{'key' if kind == 'caller' else kind} = ?", (value,)
-    if value:
-        return f"billing <> 'free' AND {kind} = ?", (value,)
-    return f"billing <> 'free' AND {kind} IS NULL", ()
+    kind, _, value = whole.partition("=")
+    if kind == "session" and value:
+        return _rows_of_session(value, key)
+    if whole == BILLED:
+        where = "billing <> 'free'"
+    elif kind == "caller":
+        where = "key = ?"
+    elif kind == "engine":
+        where = "engine = ? AND outcome <> 'cached'"
+    else:
+        where = f"billing <> 'free' AND {kind} {'= ?' if value else 'IS NULL'}"
+    return f"calls WHERE {where}{' AND key = ?' if key else ''}", tuple(filter(None, (value, key)))
+
+
+def _rows_of_session(session: str, key: str) -> tuple[str, tuple[str, ...]]:
+    # The LIMIT and the || leave the planner no index but the sessions'. Any other means a long scan.
+    sql = f"""(
+        SELECT * FROM calls WHERE session = ? UNION ALL
+        SELECT * FROM (SELECT * FROM calls WHERE session >= ? AND session < ? LIMIT {2**62}) AS nested
+    ) AS family WHERE billing <> 'free'"""
+    values = session, f"{session}::", f"{session}:;"
+    return (f"{sql} AND key || '' = ?", (*values, key)) if key else (sql, values)

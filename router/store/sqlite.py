@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from router.config.home import make_home
@@ -88,6 +88,10 @@ class SQLite:
     def commit(self) -> None:
         self.execute("COMMIT")
 
+    def scrub(self) -> None:
+        with suppress(sqlite3.OperationalError):
+            self.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
     def rollback(self) -> None:
         if self._connection and self._connection.in_transaction:
             try:
@@ -99,11 +103,11 @@ class SQLite:
         if type(error) not in (sqlite3.OperationalError, sqlite3.DatabaseError):
             return None
         code = getattr(error, "sqlite_errorname", "")
-        if code == "SQLITE_ERROR":
+        if code == "SQLITE_ERROR" and "no such table" not in str(error):
             return None
         if code.startswith("SQLITE_BUSY"):
             remedy = "close the program that holds it, or wait for an import to finish"
-        elif code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        elif code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
             remedy = "restore it from a backup, or move it away to start an empty one"
         else:
             remedy = "check that the disk has room and that you can write there"
@@ -113,6 +117,24 @@ class SQLite:
         if self._connection:
             self._connection.close()
             self._connection = None
+
+
+class InMemory(SQLite):
+    def __init__(self) -> None:
+        super().__init__(Path(":memory:"))
+        self._connection = _open(self.file)
+        _migrate(self._connection)
+
+
+def is_ledger(file: Path) -> bool:
+    """Opening any other file as a ledger would add tables to it."""
+    with (
+        suppress(sqlite3.Error),
+        closing(sqlite3.connect(f"{file.absolute().as_uri()}?mode=rw", uri=True)) as found,
+    ):
+        found.execute("SELECT revision FROM journal, calls LIMIT 0")
+        return True
+    return False
 
 
 def _open(file: Path) -> sqlite3.Connection:

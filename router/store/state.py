@@ -18,6 +18,8 @@ class State:
         self._database = database
         self._known: dict[str, Any] = {}
         self.changed: set[str] = set()
+        self.version = 0
+        """It moves whenever this process or another may have changed a value. It means nothing to others."""
 
     def get(self, name: str, kind: type[T]) -> T | None:
         if name not in self._known:
@@ -46,10 +48,16 @@ class State:
             )
         self._known[name] = value
         self.changed.add(name)
+        self.version += 1
+
+    def remembered(self) -> dict[str, object]:
+        return {name: value for name, value in self._known.items() if value is not None}
 
     def follow(self, changed: Iterable[str]) -> None:
         for name in changed:
             self._known.pop(name, None)
+            self.version += 1
 
     def forget(self) -> None:
         self._known.clear()
+        self.version += 1
