@@ -134,8 +134,8 @@ def _in_dollars(nanos: Metric) -> Metric:
 def _gauges(books: Books) -> Iterator[Metric]:
     steering, standings = steering_now(books, Caller())
     mode = GaugeMetricFamily("router_mode", "1 for the routing mode in force.", labels=["mode"])
-    for name in MODES:
-        mode.add_metric([name], name == steering.mode)
+    for each in MODES:
+        mode.add_metric([each], each == steering.mode)
     yield mode
 
     labels = ["budget", "unit"]

@@ -55,7 +55,7 @@ def spending(ledger: Ledger, settings: Settings, labels: Labels, days: int) -> J
             name: [] for name in every_name(unit, calls.period.since, calls.now + 1, calls.zone)
         }
         for (name, engine), totals in calls.by(unit, "engine").groups:
-            part = {"engine": engine, "cost_usd": to_usd(totals.cost), "calls": totals.calls}
+            part: Json = {"engine": engine, "cost_usd": to_usd(totals.cost), "calls": totals.calls}
             bars.setdefault(name, []).append(part)
         return {
             "report": report_json(report_of(calls, settings)),
