@@ -46,6 +46,9 @@ Outcome = Literal["ok", "error", "broken", "cancelled", "timeout", "lost", "cach
 Label = Literal["session", "wave", "project", "agent", "key"]
 LABELS: tuple[Label, ...] = get_args(Label)
 
+RUN_MARK = "--run--"
+"""In a key that `route exec` hands out, what follows this carries the run's terms."""
+
 
 class Secret(str):
     """A key or login, which stays out of logs and tracebacks that show the object holding it."""

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from router.cli import COMMANDS
+from router.types import MODES
 from tests.simulated import Ollama
 
 
@@ -75,3 +76,12 @@ def test_doctor_finds_a_refused_key_and_a_silent_host_and_spends_nothing(world, 
     assert "check engines.PNK.api_base" in report
     assert "sk-wrong" not in report
     assert not world.claude.calls + world.gemini.calls + world.ollama.calls
+
+
+def test_the_demo_goes_through_the_four_modes_and_says_that_it_is_simulated():
+    run = subprocess.run(
+        [sys.executable, "-m", "scripts.demonstration"], capture_output=True, text=True, check=True
+    )
+    assert "SIMULATED" in run.stdout
+    assert [line for line in run.stdout.splitlines() if line in MODES] == list(MODES)
+    assert "402" in run.stdout

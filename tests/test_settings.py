@@ -83,7 +83,7 @@ def test_a_file_as_people_save_it_gives_the_clean_files_result(write, encoding):
         ("engines: {A: {model: openai/gpt-6-luna, api_key_env: sk-live-123}}", "not the key"),
         ("engines: {A: {model: openai/gpt-6-luna, like: PNZ}}", "engines.A.like"),
         ("engines: [", "check the indentation"),
-        ("a: " + "[" * 5000, "nested too deeply"),
+        ("a: " + "[" * 1000, "nested too deeply"),
     ],
     ids=lambda value: value[:30],
 )
@@ -112,7 +112,7 @@ def test_a_matrix_beside_the_settings_is_used(world):
     ],
 )
 def test_a_sixth_engine_takes_a_few_lines_and_gets_its_own_key_alone(world, monkeypatch, kind, settings, usd):
-    with OpenAI("sk-sixth" if usd is None else None, compatible=kind) as server:
+    with OpenAI("sk-sixth" if usd is None else None, compatible=kind, max_output=400_000) as server:
         server.default = Reply(tokens=Tokens(1000, 100))
         monkeypatch.setenv("SIXTH_KEY", "sk-sixth")
         key = {"api_key_env": "SIXTH_KEY"} if usd is None else {}

@@ -30,23 +30,24 @@ class Books:
         self._deliver = deliver
         self._due: list[Event] = []
         self._owner = this_process()
+        self._adopted: Settings | None = None
         self.use(settings)
 
     def use(self, settings: Settings) -> None:
         self.settings = settings
         self.standings = Standings(self.ledger, settings)
         self.crossings = Crossings(self.ledger, settings, self._due)
-        self._settings_are_new = True
 
     @contextmanager
     def writing(self, *, patient: bool = True) -> Iterator[None]:
         """One transaction. Its alerts go out once it is committed."""
         self._due.clear()
+        settings = self.settings
         with self.ledger.transaction(write=True, patient=patient):
-            if self._settings_are_new:
+            if settings is not self._adopted:
                 self._adopt_settings()
             yield
-        self._settings_are_new = False
+        self._adopted = settings
         for event in self._due:
             self._deliver(event)
 

@@ -43,7 +43,12 @@ class Standings:
 
     def of(self, caller: Caller) -> list[Standing]:
         labels = caller.labels
-        standings = [self.one(budget, labels) for budget in self._settings.budgets]
+        # A nested run with a cap of its own is still part of the runs around it.
+        around = [replace(labels, session=session) for session in scopes.lineage(labels.session)[:-1]]
+        standings = [self.one(budget, around[0] if around else labels) for budget in self._settings.budgets]
+        for outer in around:
+            if cap := self.session_cap(Caller(labels=outer)):
+                standings.append(self.one(session_cap_budget(cap), outer))
         key = team_key(self._ledger, labels.key)
         if key and key.budget:
             standings.append(self.one(key.budget, labels))

@@ -14,7 +14,7 @@ from router.budget.windows import parse_duration
 from router.config.budgets import read_quota
 from router.config.document import Value, one_of, parse_flag
 from router.pricing.money import parse_count, parse_dollars
-from router.types import SECOND, Ability, Engine, Format, Secret
+from router.types import RUN_MARK, SECOND, Ability, Engine, Format, Secret
 
 OLLAMA = "ollama_chat"
 Price = Mapping[str, Decimal]
@@ -127,7 +127,7 @@ def _key(
     key = environ.get(variable, "").strip()
     if not key:
         return None, f"set {variable}"
-    if key == proxy_key:
+    if proxy_key and key.partition(RUN_MARK)[0] == proxy_key.partition(RUN_MARK)[0]:
         return None, f"{variable} holds the proxy's own key; set it to the provider's"
     if not (key.isascii() and key.isprintable()):
         return None, f"{variable} holds characters that no key has; paste the key again"

@@ -154,7 +154,9 @@ class _Admission:
         )
         ranking = rank([candidate for candidate in self._fit if candidate.obstacle is None], situation)
         if field.wish.exact and ranking.order:
-            return Ranking(ranking.order, f"{ranking.order[0].option.name} was asked for by name")
+            return Ranking(
+                ranking.order, ticket.reason or f"{ranking.order[0].option.name} was asked for by name"
+            )
         return ranking
 
     def _first_that_can(

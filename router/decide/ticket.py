@@ -55,6 +55,8 @@ class Ticket(Struct, kw_only=True):
     """By option, in the order that they happened."""
     decision: Decision | None = None
     """The latest."""
+    reason: str | None = None
+    """Why its engine was named, where the router itself named it."""
     queued: bool = False
     """It is waiting for other calls' holds."""
 

@@ -11,12 +11,17 @@ from router.decide.status import status_json, status_of
 from router.decide.ticket import decision_json, open_ticket, task_request
 from router.errors import BadRequest
 from router.server.visits import Visit, json_response
-from router.types import LABELS
+from router.types import LABELS, Billing
+
+_PAYERS: dict[str | None, Billing | None] = {None: None, "paid": "paid", "subscription": "subscription"}
 
 
 class _Question(msgspec.Struct):
     task: str
     model: str = "auto"
+    tools: bool = False
+    """Decide as for a request that carries tools."""
+    explain: bool = False
 
 
 async def health(http: web.Request) -> web.Response:
@@ -78,9 +83,12 @@ async def route(visit: Visit) -> web.Response:
     if not question.task.strip():
         raise BadRequest("`task` is empty; say what is to be done.")
     desk = visit.gateway.desk
-    ticket = open_ticket(task_request(question.task, question.model), visit.caller())
+    request = task_request(question.task, question.model)
+    if question.tools:
+        request.needs |= {"tools"}
+    ticket = open_ticket(request, visit.caller())
     decision = await desk.look(lambda books: preview(books, desk.roster, ticket))
-    return json_response(decision_json(ticket, decision))
+    return json_response(decision_json(ticket, decision, explain=question.explain))
 
 
 async def budget(visit: Visit) -> web.Response:
@@ -90,4 +98,8 @@ async def budget(visit: Visit) -> web.Response:
     caller = visit.caller(more_headers=labelled)
     if caller.labels.key is None and query.get("key", "").isprintable():
         caller = replace(caller, labels=replace(caller.labels, key=query.get("key") or None))
-    return json_response(status_json(await visit.gateway.desk.look(lambda books: status_of(books, caller))))
+    if query.get("payer") not in _PAYERS:
+        raise BadRequest("`payer` is either paid or subscription.")
+    payer = _PAYERS[query.get("payer")]
+    status = await visit.gateway.desk.look(lambda books: status_of(books, caller, payer))
+    return json_response(status_json(status))

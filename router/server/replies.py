@@ -70,6 +70,7 @@ class Stream:
         except RouterError as error:
             if not self._response.prepared:
                 raise
+            gateway.desk.note_refusal(error)
             await self._response.write(self._dialect.error_event(error))
         finally:
             self._timer.cancel()
