@@ -7,13 +7,13 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 from msgspec.structs import replace
 
-from router.budget.limits import Budget, Measure
+from router.budget.limits import Budget
 from router.budget.windows import Rolling, parse_window
 from router.config.budgets import KEY_BUDGET
 from router.config.document import suggestion
 from router.errors import BadRequest, NotFound, Unauthorized
 from router.store.ledger import Ledger
-from router.types import Micros, Secret
+from router.types import Micros, Nanos, Secret
 
 PREFIX = "sk-route-team-"
 BY_NAME, BY_DIGEST = "key/", "digest/"
@@ -21,10 +21,9 @@ BY_NAME, BY_DIGEST = "key/", "digest/"
 
 
 class Allowance(Struct, frozen=True):
-    measure: Measure
-    limit: int
+    limit: Nanos
     window: str | None = None
-    zone: str = "UTC"
+    zone: str | None = None
     """Kept with the key, so that every node starts its day at the same moment."""
 
 
@@ -65,9 +64,9 @@ class TeamKey(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 @lru_cache(maxsize=1024)
 def _budget(allowance: Allowance) -> Budget:
-    measure, limit, text = allowance.measure, allowance.limit, allowance.window
-    window = parse_window(text, ZoneInfo(allowance.zone)) if text else None
-    return Budget(name=KEY_BUDGET, measure=measure, limit=limit, window=window, per="key", source="key")
+    limit, text = allowance.limit, allowance.window
+    window = parse_window(text, ZoneInfo(allowance.zone or "UTC")) if text else None
+    return Budget(name=KEY_BUDGET, measure="usd", limit=limit, window=window, per="key", source="key")
 
 
 @lru_cache(maxsize=1024)
@@ -113,7 +112,7 @@ def create_key(ledger: Ledger, key: TeamKey) -> tuple[TeamKey, Secret]:
     for other in every_key(ledger):
         if other.name.casefold() == key.name.casefold():
             raise BadRequest(
-                f"The name {other.name!r} is taken, by a key that is {other.state(ledger.now)}; choose another."
+                f"The name {other.name!r} is taken (that key is {other.state(ledger.now)}); choose another."
             )
     return with_new_secret(ledger, replace(key, created_at=ledger.now))
 

@@ -15,7 +15,7 @@ from router.errors import BadRequest, LedgerError, NotFound, RouterError
 from router.store.database import Row
 from router.store.ledger import FILE_NAME, Ledger, open_ledger
 from router.store.sqlite import SQLite, is_ledger
-from router.store.transfer import back_up, copy, count_rows, drop_derived, opened, retire
+from router.store.transfer import back_up, copy, count_rows, drop_derived, retire
 
 
 @click.group(invoke_without_command=True)
@@ -53,15 +53,14 @@ def move(file: Path | None, merge: bool, as_json: bool) -> None:
     refuse_inside_exec()
     settings = load_settings()
     own = settings.home / FILE_NAME
-    file = file or own
+    named, file = file is not None, file or own
     is_own = file.resolve() == own.resolve()
     if is_own and not settings.ledger_url:
-        raise BadRequest(
-            f"There is nowhere to move to; write `ledger: postgresql://user@host/db` in {settings.file} first."
-        )
+        raise BadRequest(f"Say where to: write `ledger: postgresql://user@host/db` in {settings.file}.")
     if not is_ledger(file):
         raise NotFound(f"There is no ledger in {file}; name a ledger's file or a backup.")
-    with closing(Ledger(SQLite(file))) as source, opened(source, write=is_own):
+    source = Ledger(SQLite(file), heeds_moves=not named)
+    with closing(source), source.transaction(write=is_own):
         if is_own:
             _refuse_calls_in_flight(source)
         with open_books(settings) as books, books.writing():
@@ -150,7 +149,5 @@ def left_behind(settings: Settings) -> str | None:
     if settings.ledger_url and is_ledger(file):
         with suppress(LedgerError), closing(Ledger(SQLite(file))) as old, old.transaction(write=False):
             if count_rows(old.database, "calls") or count_rows(old.database, "state"):
-                return (
-                    f"the calls, limits and keys in {file} do not count here; run `{command()} ledger move`."
-                )
+                return f"what {file} holds does not count here; run `{command()} ledger move`."
     return None

@@ -22,8 +22,9 @@ FILE_NAME = "ledger.sqlite3"
 class Ledger:
     """Use its tables only inside `transaction`, and from one thread at a time."""
 
-    def __init__(self, database: Database) -> None:
-        self.database = database
+    def __init__(self, database: Database, *, heeds_moves: bool = True) -> None:
+        """Without `heeds_moves`, one that was moved elsewhere can still be opened."""
+        self.database, self._heeds_moves = database, heeds_moves
         self.meters = Meters(database)
         self.calls = Calls(database, self.meters)
         self.holds = Holds(database)
@@ -34,7 +35,6 @@ class Ledger:
         self.now: Micros = 0
         """The database's time when the transaction began."""
         self.writable = self._scrub_wanted = False
-        self.heeds_moves = True
 
     @contextmanager
     def transaction(self, *, write: bool, patient: bool = True) -> Iterator[None]:
@@ -74,7 +74,7 @@ class Ledger:
 
     def _catch_up(self, changes: list[Change]) -> None:
         meters, holds, state = self.meters, self.holds, self.state
-        if changes and changes[-1].moved_to and self.heeds_moves:
+        if changes and changes[-1].moved_to and self._heeds_moves:
             raise LedgerError(
                 f"The ledger {self.database.name} was moved to {changes[-1].moved_to}. "
                 "Name that as `ledger` in the settings and start again, or remove the file to start afresh."

@@ -45,7 +45,8 @@ _AS_WRITER = f"""
 # The server's own timeout misses a writer that froze halfway through sending or receiving.
 _EVICT = f"""
     SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
-    WHERE locktype = 'advisory' AND granted AND (CAST(classid AS BIGINT) << 32) + CAST(objid AS BIGINT) = {LOCK}
+    WHERE locktype = 'advisory' AND granted
+      AND (CAST(classid AS BIGINT) << 32) + CAST(objid AS BIGINT) = {LOCK}
       AND datname = current_database() AND wait_event_type = 'Client'
       AND state_change < clock_timestamp() - interval '{FROZEN_SECONDS} seconds'
 """

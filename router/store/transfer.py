@@ -1,7 +1,7 @@
 """Carrying a ledger from one database to another, as a move or a backup."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -49,7 +49,7 @@ def back_up(ledger: Ledger, file: Path) -> dict[str, int]:
             draft = Path(folder, FILE_NAME)
             with (
                 closing(Ledger(SQLite(draft))) as backup,
-                opened(ledger, write=False),
+                ledger.transaction(write=False),
                 backup.transaction(write=True),
             ):
                 gained = copy(ledger.database, backup)
@@ -57,14 +57,6 @@ def back_up(ledger: Ledger, file: Path) -> dict[str, int]:
     except OSError as error:
         raise RouterError(f"{file} cannot be written ({error.strerror}); choose another place.") from None
     return gained
-
-
-@contextmanager
-def opened(ledger: Ledger, *, write: bool) -> Iterator[None]:
-    """A transaction on a ledger that is to be copied. One that was moved before can still be."""
-    ledger.heeds_moves = False
-    with ledger.transaction(write=write):
-        yield
 
 
 def retire(ledger: Ledger, moved_to: str) -> None:
