@@ -24,12 +24,15 @@ from router.store.jobs import Jobs
 from router.types import SECOND, Micros
 
 AT_ONCE = 4
+WEIGHED_AT_ONCE = 10
+"""In one transaction, which requests have to wait for."""
 POLL_SECONDS = 1.0
 RECHECK_SECONDS = 10.0
 """How often waiting jobs are weighed again when nothing has changed but the time."""
 TEND_SECONDS = LEASE / SECOND / 6
 REST_AFTER_CHANGE, REST_OTHERWISE = 10, 200
 """A round of the queue is followed by a rest this many times as long, so that a long queue costs little."""
+LONGEST_REST = 120.0
 LAST_TRIES = 20
 """At storing a result, once the proxy is stopping."""
 
@@ -78,9 +81,9 @@ class Runner:
             try:
                 pulse = await self._desk.look(lambda books: Jobs(books.ledger.database).pulse())
                 if woken or (pulse, self._desk.roster) != seen:
-                    seen, rest = None, REST_AFTER_CHANGE * took
+                    seen, rest = None, min(LONGEST_REST, REST_AFTER_CHANGE * took)
                 else:
-                    rest = max(RECHECK_SECONDS, REST_OTHERWISE * took)
+                    rest = max(RECHECK_SECONDS, min(LONGEST_REST, REST_OTHERWISE * took))
                 if pulse.newest_waiting and time.monotonic() >= ended + rest:
                     roster = self._desk.roster
                     took = await self._round()
@@ -94,37 +97,39 @@ class Runner:
                     await self._woken.wait()
 
     async def _round(self) -> float:
-        """Give every waiting job a chance. Returns the processor time spent on those that must wait on."""
-        wasted: list[float] = []
-
-        def try_claim(job_id: str, books: Books) -> Claim | None:
-            if books.ledger.now - (self._tended_at or 0) > LEASE // 2:
-                # Or the others would take this proxy for dead, and its new job for lost.
-                self._tend(books)
-            began = time.thread_time()
-            claimed = claim(books, self._desk.roster, job_id, self._id)
-            wasted.append(0 if claimed else time.thread_time() - began)
-            return claimed
-
-        for job_id in await self._desk.look(lambda books: Jobs(books.ledger.database).waiting_ids()):
+        """Give every waiting job a chance. Returns the seconds spent on those that must wait on."""
+        waiting = await self._desk.look(lambda books: Jobs(books.ledger.database).waiting_ids())
+        place, wasted = 0, 0.0
+        while place < len(waiting):
             while len(self._runs) >= AT_ONCE:
                 await asyncio.wait(self._runs, return_when=asyncio.FIRST_COMPLETED)
             if self._stopping or self._desk.closing:
                 break
-            if job_id in self._in_hand:
-                continue
-            self._in_hand.add(job_id)
-            claimed = None
-            try:
-                claimed = await self._desk.change(partial(try_claim, job_id))
-            finally:
-                if claimed is None:
-                    self._in_hand.discard(job_id)
-            if claimed:
+            some, began = waiting[place : place + WEIGHED_AT_ONCE], time.monotonic()
+            if claimed := await self._claim_one([job_id for job_id in some if job_id not in self._in_hand]):
                 run = asyncio.create_task(self._run(claimed))
                 self._runs.add(run)
                 run.add_done_callback(self._runs.discard)
-        return sum(wasted)
+                place += some.index(claimed.job.id) + 1
+            else:
+                place, wasted = place + len(some), wasted + time.monotonic() - began
+        return wasted
+
+    async def _claim_one(self, job_ids: list[str]) -> Claim | None:
+        def first_ready(books: Books) -> Claim | None:
+            if books.ledger.now - (self._tended_at or 0) > LEASE // 2:
+                # Or the others would take this proxy for dead, and its new job for lost.
+                self._tend(books)
+            claims = (claim(books, self._desk.roster, job_id, self._id) for job_id in job_ids)
+            return next(filter(None, claims), None)
+
+        self._in_hand.update(job_ids)
+        claimed = None
+        try:
+            claimed = await self._desk.change(first_ready)
+        finally:
+            self._in_hand -= {job_id for job_id in job_ids if not claimed or job_id != claimed.job.id}
+        return claimed
 
     async def _run(self, claimed: Claim) -> None:
         def is_time_to_leave(state: RetryCallState) -> bool:
@@ -153,6 +158,7 @@ class Runner:
         # Asked for by name, it gets that engine or a refusal, whatever has changed since its claim.
         request = job_request(task, job.option, job.output_cap)
         ticket = Ticket(request=request, caller=job.caller, assessment=job.assessment, size=job.size)
+        ticket.reason = f"{job.id} waited until the budget allowed {job.option}"
         text, error = None, None
         try:
             text = whole_text((await self._gateway.serve(ticket)).reply.body)

@@ -93,10 +93,12 @@ class _Reader:
                 self.entry(member, level, name, outer, depth + 1)
             return
         for number, member in enumerate(value.items(), 1):
-            if member.is_scalar:
+            if member.is_scalar and level == "phases":
+                member.fail("this lists no agents; add `agents` to it")
+            elif member.is_scalar:
                 for text in member.require(lambda text: re.split(r",\s+|,(?!\d)", text)):
                     self._mention(member, text, outer)
-            elif _is_mapping(member) and not _has_fields(member):
+            elif _is_mapping(member) and _names_its_members(member, level):
                 self.level(member, level, outer, depth + 1)
             else:
                 self.entry(member, level, None, outer, depth + 1, number)
@@ -146,7 +148,7 @@ class _Reader:
             self._add(value, replace(step, agent=_name(value, name or "agent")))
 
     def _members(self, value: Value, place: Step, depth: int) -> None:
-        if not value:
+        if not value or (value.is_scalar and value.require(str).strip().isdigit()):
             value.fail("this lists no agents; indent them under it")
         self.level(value, "agents", place, depth)
 
@@ -228,6 +230,14 @@ def _kind(value: Value) -> str | None:
 
 def _has_fields(value: Value) -> bool:
     return any(normal(name) in _MEANINGS for name in value.named(normal))
+
+
+def _names_its_members(value: Value, level: str) -> bool:
+    """In a list of waves, `{build: [...]}` names a wave, and `{executor: 2}` is one."""
+    counts = all(
+        inside.is_scalar and inside.require(str).isdigit() for inside in value.named(normal).values()
+    )
+    return not _has_fields(value) and (level == "agents" or not counts)
 
 
 def _is_one_agent(value: Value) -> bool:
