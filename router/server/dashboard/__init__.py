@@ -39,15 +39,18 @@ class _Dashboard:
         self._reader = ThreadPoolExecutor(1, "dashboard")
 
     async def page(self, http: web.Request) -> web.Response:
-        try:
-            if "link" in http.query and http.method == "GET":
+        problem = ""
+        if "link" in http.query and http.method == "GET":
+            try:
                 return await self._follow_link(http)
+            except Unauthorized as error:
+                problem = str(error)  # A browser that is signed in already needs no link.
+        try:
             await self._viewer(http)
         except Unauthorized as error:
             if "text/html" not in http.headers.get("accept", ""):
                 raise
-            has_tried = "link" in http.query or _cookie_name(http) in http.cookies
-            return sign_in_page(str(error) if has_tried else "")
+            return sign_in_page(problem or (str(error) if _cookie_name(http) in http.cookies else ""))
         return dashboard_page()
 
     async def view(self, http: web.Request) -> web.Response:

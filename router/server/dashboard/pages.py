@@ -20,7 +20,7 @@ def dashboard_page() -> web.Response:
 
 
 def sign_in_page(problem: str) -> web.Response:
-    response = _page("sign-in", ("sign-in",), 401, problem)
+    response = _page("sign-in", ("elements", "sign-in"), 401, problem)
     response.headers["www-authenticate"] = "Bearer"
     return response
 

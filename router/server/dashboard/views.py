@@ -21,9 +21,10 @@ from router.store.calls import call_json
 from router.store.ledger import Ledger, open_ledger
 from router.types import MODES, Caller, Labels
 
-RECENT_CALLS, RECENT_ALERTS, TOP_GROUPS, ADVICE_DAYS = 15, 6, 5, 30
+RECENT_CALLS, RECENT_ALERTS, TOP_GROUPS, ADVICE_DAYS = 12, 6, 5, 30
 TOPS: tuple[Dimension, ...] = ("project", "session", "agent")
-QUICK_SECONDS, REST_FACTOR, LONGEST_REST = 0.05, 20, 60.0
+MANY_CALLS, REST_FACTOR, LONGEST_REST = 50_000, 20, 30.0
+"""Past so many calls, a view is reused for so many times what it took, up to so many seconds."""
 
 Json = dict[str, object]
 SlowView = Callable[[Ledger, Settings, Labels, int], Json]
@@ -70,7 +71,7 @@ def advice(ledger: Ledger, settings: Settings, labels: Labels, days: int) -> Jso
 
 
 class SlowViews:
-    """For one thread. What took long is reused for a while, so that open pages leave the proxy its CPU."""
+    """For one thread. A large ledger's views are reused for a while, to leave the proxy its CPU."""
 
     def __init__(self) -> None:
         self._kept: dict[object, tuple[float, Json]] = {}
@@ -82,7 +83,13 @@ class SlowViews:
             return self._kept[asked][1]
         with closing(open_ledger(settings)) as ledger:
             result = view(ledger, settings, labels, days)
+            is_large = _has_many_calls(ledger)
         took = time.monotonic() - started
-        if took > QUICK_SECONDS:
+        if is_large:
             self._kept[asked] = started + took + min(took * REST_FACTOR, LONGEST_REST), result
         return result
+
+
+def _has_many_calls(ledger: Ledger) -> bool:
+    with ledger.transaction(write=False):
+        return bool(ledger.database.execute("SELECT 1 FROM calls LIMIT 1 OFFSET ?", (MANY_CALLS,)).fetchone())

@@ -87,7 +87,6 @@ byId("sign-out").addEventListener("click", async () => {
   await fetch("dashboard/sign-out", { method: "POST" });
   location.reload();
 });
-byId("address").textContent = `OPENAI_BASE_URL=${new URL("v1", location.href)}`;
 
 choose({});
 await keep(updatePresent, PRESENT_EVERY);

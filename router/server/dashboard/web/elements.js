@@ -2,6 +2,10 @@
 
 const byId = (id) => document.getElementById(id);
 
+/** The commands that a page suggests need `--url`, unless the proxy is where they look for it. */
+const address = new URL(".", location.href).href.slice(0, -1);
+if (!/^http:\/\/(127\.0\.0\.1|localhost):8787$/.test(address)) byId("address").textContent = ` --url ${address}`;
+
 /** `h("p.note", ...)`. Strings become text nodes, so a label is never read as markup. */
 function h(name, ...children) {
   const [tag, ...classes] = name.split(".");

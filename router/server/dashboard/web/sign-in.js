@@ -1,4 +1,4 @@
-const problem = document.getElementById("problem");
+const problem = byId("problem");
 
 async function linkFor(key) {
   if (!/^[ -~]+$/.test(key)) throw new Error("That is not a key. Copy it again, whole.");
@@ -12,7 +12,7 @@ async function linkFor(key) {
 document.querySelector("form").addEventListener("submit", async (event) => {
   event.preventDefault();
   try {
-    location.replace(await linkFor(document.getElementById("key").value.trim()));
+    location.replace(await linkFor(byId("key").value.trim()));
   } catch (error) {
     problem.textContent = error instanceof TypeError ? "The proxy does not answer. Is it running?" : error.message;
   }

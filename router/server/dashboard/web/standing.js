@@ -6,11 +6,13 @@ const DAY = 86_400_000;
 const soonest = (budgets, field) =>
   budgets.filter((budget) => budget[field]).sort((a, b) => Date.parse(a[field]) - Date.parse(b[field]))[0];
 
-function headline({ status, capped, engines }) {
+function headline({ status, capped, engines, calls }) {
   const mode = status.recommended_routing;
   const filling = soonest(status.budgets, "limit_at");
+  // A subscription's engine has no key of its own: each call brings the login.
+  const canServe = engines.some((engine) => engine.health === "ready") || calls.some((call) => call.billing === "subscription");
   if (status.paused) return ["bad", "Work is paused"];
-  if (!engines.some((engine) => engine.health === "ready")) return ["bad", "No engine is ready"];
+  if (!canServe) return ["bad", "No engine is ready"];
   if (mode === "free_only") return ["bad", "Free engines only"];
   if (filling && Date.parse(filling.limit_at) - now < DAY) return ["warn", "Spending fast"];
   if (mode === "free_first") return ["warn", "The budget is tight"];
