@@ -19,7 +19,7 @@ def guard(event: HookEvent, proxy: Proxy | None, environ: Mapping[str, str]) -> 
         return {}
     notices = []
     if event.transcript and not proxy:
-        # One turn can run for hours before its Stop hook books anything.
+        # The reply that asks for the sub-agent may itself be what fills the budget.
         try:
             record(event, None, environ)
         except (RouterError, OSError) as error:

@@ -12,15 +12,20 @@ from router.errors import SettingsError
 
 Json = dict[str, Any]
 
+IN_BACKGROUND = "PostToolBatch"
 HOOKS = (
     ("PreToolUse", "|".join(SUB_AGENT_TOOLS), "guard"),
     ("Stop", None, "record"),
     # A sub-agent can outlast the turn, and an interrupted turn has no Stop.
     ("SubagentStop", None, "record"),
     ("SessionEnd", None, "record"),
+    # So that a turn which runs all night is counted, and raises its alerts, as it goes.
+    (IN_BACKGROUND, None, "record"),
     ("UserPromptExpansion", "budget", "budget"),
 )
 TIMEOUT_SECONDS = 30
+REDRAW_SECONDS = 10
+"""A turn can be booked just after its last redraw, and other sessions spend too."""
 MOST_SETTINGS_BYTES = 10 * 2**20
 _SIGNATURE = "<!-- Written by budget-router's `hook install`. -->"
 _SLASH_COMMAND = f"""---
@@ -49,11 +54,18 @@ def install(file: Path, environ: Mapping[str, str]) -> Outcome:
     for event, matcher, name in HOOKS:
         if not (name == "budget" and own_slash):
             hook = {"type": "command", "command": hook_command(name, environ), "timeout": TIMEOUT_SECONDS}
+            if event == IN_BACKGROUND:
+                hook["async"] = True
             wanted[event] = {**({"matcher": matcher} if matcher else {}), "hooks": [hook]}
     after = before | {"hooks": _hooks_with(before, wanted)}
     line, ours = before.get("statusLine"), hook_command("statusline", environ)
     if not line or is_ours(line):
-        after["statusLine"] = (line or {}) | {"type": "command", "command": ours}
+        after["statusLine"] = {
+            "refreshInterval": REDRAW_SECONDS,
+            **(line or {}),
+            "type": "command",
+            "command": ours,
+        }
     else:
         notes.append(f"Your own status line is kept. To show ours too, have it pipe its input to: {ours}")
     if own_slash:

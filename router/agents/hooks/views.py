@@ -46,7 +46,7 @@ def _budget_line(gauge: Gauge) -> str:
     if gauge.limit is None:
         return _plain(f"Budget '{gauge.name}' has no limit ({gauge.amounts} used)")
     line = gauge.fullness + (f" per {gauge.window}" if gauge.window else "")
-    if gauge.resets_at:
+    if gauge.resets_at and gauge.used:
         wait = datetime.fromisoformat(gauge.resets_at).timestamp() - time.time()
         line += f"; {'resets' if gauge.source == 'provider' else 'starts to free up'} in "
         line += roughly(int(wait * SECOND))
