@@ -1,13 +1,13 @@
 """`route status`."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
 
 from router.booking import open_books
 from router.booking.wording import fullness, percent_text, used_of_limit
+from router.budget.limits import Standing
 from router.budget.windows import roughly
 from router.cli.options import common, labelled, print_json
 from router.config.budgets import format_amount
@@ -18,8 +18,8 @@ from router.types import Caller, Labels, Micros
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
+    from rich.text import Text
 
-WATCH_SECONDS = 1.0
 _SOURCES = {
     "file": "from the settings file",
     "set": "from `budget set`",
@@ -32,38 +32,35 @@ _SOURCES = {
 
 
 @click.command()
-@click.option("--watch", is_flag=True, help="Keep it on the screen, live.")
+@click.option("--watch", is_flag=True, help="A live dashboard, with spend by the hour and the latest calls.")
 @labelled("session", "project", "wave", "agent", "key")
 @common
 def status(watch: bool, labels: Labels, as_json: bool) -> None:
     """Show the mode, the budgets that apply to the labels given, and the last 7 days' cost."""
     with open_books(load_settings()) as books:
+        if watch:
+            from router.cli.watch import watch as keep_watching
 
-        def current() -> Status:
-            return books.look(lambda: status_of(books, Caller(labels=labels)))
+            keep_watching(books, labels, as_json=as_json)
+            return
+        current = books.look(lambda: status_of(books, Caller(labels=labels)))
+    if as_json:
+        print_json(status_json(current))
+    else:
+        from router.cli.terminal import console
 
-        if as_json:
-            print_json(status_json(current()))
-        elif watch:
-            _watch(lambda: status_view(current()))
-        else:
-            from router.cli.terminal import console
-
-            console().print(status_view(current()))
+        console().print(status_view(current))
 
 
-def _watch(view: Callable[[], "RenderableType"]) -> None:
-    from rich.live import Live
+def headline(status: Status) -> "Text":
+    from rich.text import Text
 
-    from router.cli.terminal import console
+    paused = "  PAUSED" if status.paused_by else ""
+    return Text.assemble("Mode: ", (status.steering.mode, "bold"), (paused, "bold red"))
 
-    try:
-        with Live(view(), console=console(), auto_refresh=False) as live:
-            while True:
-                time.sleep(WATCH_SECONDS)
-                live.update(view(), refresh=True)
-    except KeyboardInterrupt:
-        pass
+
+def budget_name(standing: Standing) -> str:
+    return standing.budget.name + (f" ({standing.label or 'no label'})" if standing.budget.per else "")
 
 
 def status_view(status: Status) -> "RenderableType":
@@ -78,11 +75,8 @@ def status_view(status: Status) -> "RenderableType":
             name.replace("total", "Total"), format_usd(cost), style="bold" if name == "total" else None
         )
     paused = status.paused_by
-    headline = Text.assemble(
-        "Mode: ", (status.steering.mode, "bold"), ("  PAUSED" if paused else "", "bold red")
-    )
     reason = f"{fullness(paused)}, so the work is paused." if paused else status.reason
-    return Group(headline, Text(reason), "", budgets_view(status), "", costs)
+    return Group(headline(status), Text(reason), "", budgets_view(status), "", costs)
 
 
 def budgets_view(status: Status) -> "RenderableType":
@@ -94,9 +88,8 @@ def budgets_view(status: Status) -> "RenderableType":
     table = plain_table("", "", ">", "")
     for outlook in status.budgets:
         standing = outlook.standing
-        name = standing.budget.name + (f" ({standing.label or 'no label'})" if standing.budget.per else "")
         detail = Group(Text(used_of_limit(standing)), *(Text(n, "dim") for n in _notes(outlook, status.now)))
-        table.add_row(name, bar(standing.percent), percent_text(standing.percent), detail)
+        table.add_row(budget_name(standing), bar(standing.percent), percent_text(standing.percent), detail)
     return table if status.budgets else Text("There are no budgets.")
 
 
@@ -121,6 +114,10 @@ def _notes(outlook: Outlook, now: Micros) -> Iterator[str]:
         yield f"{amount(standing.held)} held by calls in flight"
     if outlook.estimated:
         yield f"{amount(outlook.estimated)} of it is estimated"
+    yield from forecast_notes(outlook, now)
+
+
+def forecast_notes(outlook: Outlook, now: Micros) -> Iterator[str]:
     if outlook.next_mode_at:
         yield f"{outlook.next_mode} in {roughly(outlook.next_mode_at - now)} at this rate"
     if outlook.limit_at:

@@ -7,21 +7,19 @@ with select(ledger, Labels(project="shop"), days=30) as calls:
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta, tzinfo
+from datetime import tzinfo
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec.structs import asdict
 
-from router.budget.windows import midnight, to_datetime
 from router.config.budgets import local_zone
 from router.reports.calendar import GRAIN, time_name
-from router.reports.totals import TIMES, Breakdown, Dimension, Group, Period, Totals
-from router.store.blocks import BLOCK_ROWS, Block, Blocks, Numbers, fill
+from router.reports.filters import given, last_days, matching
+from router.reports.totals import END_OF_TIME, TIMES, Breakdown, Dimension, Group, Period, Totals
+from router.store.blocks import BLOCK_ROWS, TEXTS, Block, Blocks, Numbers, fill
 from router.store.calls import from_row
 from router.store.ledger import Ledger
-from router.store.meters import END_OF_TIME
 from router.types import Call, Labels, Micros
 
 EVERYONE = Labels()
@@ -30,6 +28,13 @@ PROMPT = ("input_tokens", "cache_read_tokens", "cache_create_tokens")
 
 Measure = Callable[[Block], Sequence[Numbers | None]]
 """Some figures for each call of a block. None stands for zeros."""
+
+
+class Slices(NamedTuple):
+    """A dimension: equal lengths of time, numbered from zero."""
+
+    since: Micros
+    length: Micros
 
 
 @contextmanager
@@ -48,17 +53,15 @@ def select(
     """
     zone = zone or local_zone()
     with ledger.transaction(write=False):
-        if days is not None:
-            last = to_datetime(min(ledger.now, until - 1)).astimezone(zone).date()
-            since = max(since, midnight(last - timedelta(days=days - 1), zone))
-        selection = Selection(ledger, labels, Period(since, until), zone)
+        period = last_days(days, Period(since, until), ledger.now, zone)
+        selection = Selection(ledger, labels, period, zone)
         gaps = selection.blocks.gaps
         if all(gap.calls < BLOCK_ROWS // 2 for gap in gaps):
             yield selection
             return
     fill(ledger, gaps)
     with ledger.transaction(write=False):
-        yield Selection(ledger, labels, Period(since, until), zone)
+        yield Selection(ledger, labels, period, zone)
 
 
 def keep_up(ledger: Ledger, *, patient: bool = False) -> None:
@@ -71,13 +74,6 @@ def keep_up(ledger: Ledger, *, patient: bool = False) -> None:
 def recent_calls(ledger: Ledger, limit: int, labels: Labels = EVERYONE) -> list[Call]:
     """Newest first. Call it inside a transaction."""
     return _newest(ledger, limit, *matching(labels, Period(0, END_OF_TIME)))
-
-
-def matching(labels: Labels, period: Period) -> tuple[str, list[object]]:
-    """A condition on `calls`, and its parameters."""
-    given = _given(labels)
-    where = " AND ".join([*(f"{label} = ?" for label in given), "at >= ? AND at < ?"])
-    return where, [*given.values(), *period]
 
 
 class Selection:
@@ -94,7 +90,7 @@ class Selection:
 
     def by(self, *dimensions: Dimension, limit: int | None = None) -> Breakdown:
         """A limit keeps the dearest groups, or the latest if the first dimension is a time."""
-        names, sums = self.sums(dimensions, MEASURES, _stored)
+        names, sums = self.sums(dimensions, MEASURES)
         of = dict(zip(MEASURES, sums, strict=True))
         order = np.flatnonzero(of["calls"] + of["failures"])
         found = len(order)
@@ -118,29 +114,42 @@ class Selection:
         return _newest(self._ledger, limit, self._where, self._values)
 
     def sums(
-        self, dimensions: Sequence[Dimension], columns: Sequence[str], measure: Measure, count_of: int = 0
+        self,
+        dimensions: Sequence[Dimension | Slices],
+        columns: Sequence[str],
+        measure: Measure | None = None,
+        figures: int = 0,
+        *,
+        sparse: bool = False,
     ) -> tuple[list[Any], list[Numbers]]:
         """The groups' names (tuples, unless there is one dimension), and each figure's sum for each.
 
-        `measure` reads `columns`, and gives as many figures, or else `count_of`. A group may be empty.
+        The figures are the columns, or what `measure` makes of them: as many, unless `figures` says.
+        `sparse` counts only the calls whose first figure is above zero. A group may be empty.
         """
-        given = _given(self.labels)
         ids: dict[object, int] = defaultdict(count().__next__)
-        sums = [np.zeros(1, np.int64) for _ in range(count_of or len(columns))]
-        wanted = {"at", *columns, *given, *(name for name in dimensions if name not in TIMES)}
+        sums = [np.zeros(1, np.int64) for _ in range(figures or len(columns))]
+        wanted = {"at", *columns, *given(self.labels), *(name for name in TEXTS if name in dimensions)}
         for block in self.blocks.read(sorted(wanted)):
-            rows = self._rows(block, given)
+            rows = self._rows(block)
             if rows is None:
                 continue
+            measured = measure(block) if measure else _stored(block, columns)
+            if sparse:
+                if measured[0] is None:
+                    continue
+                rows = np.arange(block.size)[rows][measured[0][rows] > 0]
+                if not len(rows):
+                    continue
             codes, names = self._groups(block, dimensions, rows)
             places = np.fromiter(map(ids.__getitem__, names), np.int64, len(names))[codes]
             if len(ids) > len(sums[0]):
                 sums = [np.concatenate((row, np.zeros(len(ids), np.int64))) for row in sums]
-            for row, figures in zip(sums, measure(block), strict=True):
-                if figures is not None and len(names) == 1:
-                    row[places[0]] += figures[rows].sum()
-                elif figures is not None:
-                    np.add.at(row, places, figures[rows])
+            for row, numbers in zip(sums, measured, strict=True):
+                if numbers is not None and len(names) == 1:
+                    row[places[0]] += numbers[rows].sum()
+                elif numbers is not None:
+                    np.add.at(row, places, numbers[rows])
         return list(ids), [row[: len(ids)] for row in sums]
 
     def _extent(self) -> Period | None:
@@ -151,20 +160,20 @@ class Selection:
         )
         return Period(first[0], last[0] + 1) if first else None
 
-    def _rows(self, block: Block, given: dict[str, str]) -> slice | Numbers | None:
+    def _rows(self, block: Block) -> slice | Numbers | None:
         """Those that are selected, if any are."""
         start, stop = np.searchsorted(block.numbers("at"), self.period).tolist()
-        if not given:
+        if self.labels == EVERYONE:
             return slice(start, stop) if start < stop else None
         chosen = np.ones(stop - start, bool)
-        for label, value in given.items():
+        for label, value in given(self.labels).items():
             if value not in (names := block.names(label)):
                 return None
             chosen &= block.numbers(label)[start:stop] == names.index(value)
         return np.flatnonzero(chosen) + start if chosen.any() else None
 
     def _groups(
-        self, block: Block, dimensions: Sequence[Dimension], rows: slice | Numbers
+        self, block: Block, dimensions: Sequence[Dimension | Slices], rows: slice | Numbers
     ) -> tuple[Numbers, Sequence[object]]:
         """A code for each row, and what each code names."""
         parts = [self._coded(block, dimension, rows) for dimension in dimensions]
@@ -179,14 +188,24 @@ class Selection:
             zip(*(map(names.__getitem__, at.tolist()) for (_, names), at in each), strict=True)
         )
 
-    def _coded(self, block: Block, dimension: Dimension, rows: slice | Numbers) -> tuple[Numbers, list[Any]]:
+    def _coded(
+        self, block: Block, dimension: Dimension | Slices, rows: slice | Numbers
+    ) -> tuple[Numbers, list[Any]]:
+        if isinstance(dimension, Slices):
+            codes = (block.numbers("at")[rows] - dimension.since) // dimension.length
+            return codes, list(range(int(codes[-1]) + 1))
         if dimension not in TIMES:
-            return block.numbers(dimension)[rows], block.names(dimension)
+            codes, names = block.numbers(dimension)[rows], block.names(dimension)
+            if len(codes) < len(names) * 2 and len(codes) < block.size // 2:
+                # Looking a name up is the dear part, and most of these are not needed.
+                used, codes = np.unique(codes, return_inverse=True)
+                names = [names[code] for code in used.tolist()]
+            return codes, names
         grains = block.numbers("at")[rows] // GRAIN
         starts = np.flatnonzero(np.diff(grains, prepend=-1))
         ids: dict[str, int] = defaultdict(count().__next__)
-        codes = [ids[time_name(dimension, grain * GRAIN, self.zone)] for grain in grains[starts].tolist()]
-        return np.repeat(codes, np.diff(starts, append=len(grains))), list(ids)
+        runs = [ids[time_name(dimension, grain * GRAIN, self.zone)] for grain in grains[starts].tolist()]
+        return np.repeat(runs, np.diff(starts, append=len(grains))), list(ids)
 
 
 def prompts_of(block: Block) -> Numbers:
@@ -195,16 +214,12 @@ def prompts_of(block: Block) -> Numbers:
     return plain + read + written
 
 
-def _stored(block: Block) -> list[Numbers | None]:
-    return [block.numbers(name) if block.has(name) else None for name in MEASURES]
+def _stored(block: Block, columns: Sequence[str]) -> list[Numbers | None]:
+    return [block.numbers(name) if block.has(name) else None for name in columns]
 
 
 def _sortable(name: str | tuple[str | None, ...]) -> list[str]:
     return [name] if isinstance(name, str) else [part or "" for part in name]
-
-
-def _given(labels: Labels) -> dict[str, str]:
-    return {label: value for label, value in asdict(labels).items() if value is not None}
 
 
 def _newest(ledger: Ledger, limit: int, where: str, values: list[object]) -> list[Call]:

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from datetime import tzinfo
 from typing import NamedTuple, TypedDict
 
+import numpy as np
+
 from router.budget.windows import iso
 from router.config.prices import PriceBook
 from router.config.settings import Settings
-from router.errors import BadRequest, SettingsError
+from router.errors import SettingsError
 from router.pricing.money import to_usd
 from router.pricing.tariff import Tariff, to_nanos
 from router.reports.calendar import every_name
+from router.reports.price_table import priced_name
 from router.reports.queries import PROMPT, Selection, prompts_of
 from router.reports.totals import Breakdown, Dimension, Period, Time, Totals, TotalsJson, totals_json
 from router.store.blocks import Block, Numbers
@@ -36,6 +39,8 @@ class Report(NamedTuple):
     trend: dict[str, Nanos]
     """The cost in each hour, day, week or month, the idle ones too."""
     baseline: Baseline | None
+    ongoing: bool
+    """The period runs up to now."""
 
     @property
     def routing_saving(self) -> Nanos | None:
@@ -54,14 +59,25 @@ def report_of(
     """`against` is the model to compare with; the dearest one in the settings if none is given."""
     since, until = calls.period
     until = min(until, max(calls.now + 1, calls.extent.until if calls.extent else 0))
-    since = since or (calls.extent.since if calls.extent else until - 1)
-    unit = next((unit for unit, longest in _TREND_UNITS if until - since <= longest), "month")
-    names, (costs,) = calls.sums([unit], ["cost"], lambda block: [block.numbers("cost")])
+    if calls.extent and not since:
+        since, until = calls.extent
+    since = min(since or until, until - 1)
+    unit: Time = next((unit for unit, longest in _TREND_UNITS if until - since <= longest), "month")
+    names, (costs,) = calls.sums([unit], ["cost"])
     trend = dict.fromkeys(every_name(unit, since, until, calls.zone), 0)
     trend.update(zip(names, costs.tolist(), strict=True))
     reference = _reference(settings, against, calls.now)
     baseline = reference and Baseline(reference[0], _cost_on(calls, reference[1]))
-    return Report(Period(since, until), calls.zone, by, calls.by(by, limit=limit), unit, trend, baseline)
+    return Report(
+        Period(since, until),
+        calls.zone,
+        by,
+        calls.by(by, limit=limit),
+        unit,
+        trend,
+        baseline,
+        until > calls.now,
+    )
 
 
 def _reference(settings: Settings, against: str | None, now: Micros) -> tuple[str, Tariff] | None:
@@ -79,27 +95,16 @@ def _reference(settings: Settings, against: str | None, now: Micros) -> tuple[st
     return max(offered, key=lambda each: each[1].list_price(now), default=None)
 
 
-def priced_name(prices: PriceBook, name: str) -> str:
-    """A model in litellm's naming."""
-    for model in prices.full_names(name.strip().lower()) + prices.full_names(name.strip()):
-        if prices.entry(model) or prices.is_stated(model):
-            return model
-    raise BadRequest(f"No price is known for {name[:80]!r}; check its name, or add it to `prices`.")
-
-
 def _cost_on(calls: Selection, tariff: Tariff) -> Nanos:
     steps = tariff.peak_sheet(calls.now).by_tier[None]
     lengths = [above for above, _ in steps[1:]]
 
     def tokens_by_step(block: Block) -> Sequence[Numbers]:
-        step = sum((prompts_of(block) > above for above in lengths), 0 * block.numbers("reused"))
-        made = block.numbers("reused") == 0
+        step = np.searchsorted(lengths, prompts_of(block)) if lengths else 0
         counts = [block.numbers(name) for name in _CLASSES]
-        return [
-            count * chosen for chosen in (made & (step == n) for n in range(len(steps))) for count in counts
-        ]
+        return [count * (step == n) for n in range(len(steps)) for count in counts]
 
-    _, sums = calls.sums([], [*_CLASSES, "reused"], tokens_by_step, len(steps) * len(_CLASSES))
+    _, sums = calls.sums([], _CLASSES, tokens_by_step, len(steps) * len(_CLASSES))
     counts, cost = iter(int(row.sum()) for row in sums), 0
     for _, rates in steps:
         plain, read, written, long, output = (next(counts) for _ in _CLASSES)

@@ -7,6 +7,8 @@ from msgspec import Struct
 from router.pricing.money import to_usd
 from router.types import Micros, Nanos
 
+END_OF_TIME: Micros = 2**62
+
 Time = Literal["hour", "day", "week", "month"]
 Dimension = Literal[
     "engine",

@@ -21,6 +21,7 @@ from router.types import Micros
 
 BLOCK_ROWS = 8192
 
+_FORESEEN = "estimated_cost IS NOT NULL AND billing = 'paid' AND outcome NOT IN ('error', 'cached')"
 NUMBERS = {
     "at": "at",
     "calls": "CASE WHEN outcome = 'error' THEN 0 ELSE 1 END",
@@ -37,6 +38,8 @@ NUMBERS = {
     "plan_value": "CASE WHEN billing = 'subscription' AND outcome <> 'cached' THEN list_cost ELSE 0 END",
     "cache_saving": "CASE WHEN outcome = 'cached' THEN 0 ELSE cache_saving END",
     "reuse_saving": "CASE WHEN outcome = 'cached' THEN list_cost ELSE 0 END",
+    "foreseen": f"CASE WHEN {_FORESEEN} THEN estimated_cost ELSE 0 END",
+    "foreseen_actual": f"CASE WHEN {_FORESEEN} THEN cost ELSE 0 END",
 }
 TEXTS = {
     **{name: name for name in ("engine", "model", "billing", "outcome", "mode")},
@@ -62,6 +65,7 @@ class Block:
 
     def __init__(self, packed: Packed, size: int) -> None:
         self._packed, self.size = packed, size
+        self._names: dict[str, list[str | None]] = {}
 
     def numbers(self, name: str) -> Numbers:
         if not self.has(name):
@@ -74,8 +78,9 @@ class Block:
         return bool(self._packed[name])
 
     def names(self, name: str) -> list[str | None]:
-        names: list[str | None] = msgspec.json.decode(self._packed[f"{name} names"])
-        return names
+        if name not in self._names:
+            self._names[name] = msgspec.json.decode(self._packed[f"{name} names"])
+        return self._names[name]
 
 
 class Blocks:

@@ -1,0 +1,189 @@
+"""Calls from an export, which states their cost, or from a usage log, which is priced here."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from datetime import UTC, datetime, tzinfo
+from decimal import Decimal
+from functools import lru_cache, partial
+from typing import Any, get_args
+
+import msgspec
+from xxhash import xxh3_64_hexdigest
+
+from router.booking.rows import priced
+from router.budget.windows import to_micros
+from router.config.budgets import local_zone
+from router.config.document import one_of, parse_flag
+from router.config.prices import PriceBook
+from router.config.settings import Settings
+from router.decide.recorded import MOST_COST, MOST_TOKENS, recorded_call
+from router.errors import RouterError
+from router.reports.cells import DateOrder, read_count, read_number, read_time
+from router.reports.export import AMOUNTS, UNROUNDED
+from router.reports.importing import check_time
+from router.reports.records import COUNTS, Record, Records
+from router.types import DOLLAR, MODES, SECOND, Billing, Call, Labels, Micros, Outcome, Usage
+
+LONGEST_TEXT = 10_000
+_LABELS = ("session_id", "wave", "project", "agent", "key")
+_TEXTS = ("id", "engine", "model", "task_type", "reason", "reply_id", *_LABELS)
+
+
+class LogReader:
+    def __init__(
+        self, settings: Settings, now: Micros, zone: tzinfo | None = None, dates: DateOrder | None = None
+    ) -> None:
+        """`zone` is that of times which name none. Without it, an export's are UTC and a log's are local."""
+        self._settings, self._prices = settings, PriceBook(settings)
+        self._now, self._zone, self._dates = now, zone, dates
+        self._local_zone = local_zone()
+        self._engines = {name.lower(): engine for name, engine in settings.engines.items()}
+
+    def calls(self, records: Records) -> Iterator[Call]:
+        # A nameless database lives in a temporary file, so memory stays flat however long the log is.
+        with closing(sqlite3.connect("")) as seen:
+            seen.execute("CREATE TABLE seen (id TEXT PRIMARY KEY, at, line, times) WITHOUT ROWID")
+            for record in records:
+                try:
+                    call = self._call(_parsed(record, _parsers(records.decimal_comma)))
+                except (ValueError, RouterError) as error:
+                    raise records.fault(error) from None
+                at, line, times = seen.execute(
+                    """INSERT INTO seen VALUES (?, ?, ?, 1)
+                       ON CONFLICT DO UPDATE SET times = times + 1 RETURNING at, line, times""",
+                    (call.id, call.at, records.line),
+                ).fetchone()
+                if not record.get("id"):
+                    # Rows that are alike are separate calls, and keep their numbers as the log grows.
+                    call.id = f"{call.id}_{times}"
+                elif at != call.at:
+                    raise records.fault(f"line {line} has the same id, for another call; give each its own")
+                yield call
+
+    def _call(self, row: dict[str, Any]) -> Call:
+        if not row.get("engine"):
+            raise ValueError(f"it names no engine; give one of {', '.join(self._settings.engines)}")
+        moment = self._moment(row)
+        exported = "id" in row and "cost_usd" in row
+        zone = self._zone or (UTC if exported else self._local_zone)
+        at = to_micros(moment if moment.tzinfo else moment.replace(tzinfo=zone))
+        check_time(at, self._now)
+        counts = [row.get(name, 0) for name in COUNTS]
+        if counts[4] > counts[3]:
+            raise ValueError("cache_create_long_tokens is a part of cache_create_tokens, and cannot be more")
+        labels = Labels(*(row.get(name) or None for name in _LABELS))
+        call = self._stated(row, at, labels) if "cost_usd" in row else self._priced(row, at, labels, counts)
+        call.id = row.get("id", "")
+        # A row's number is no id: another log has the same ones.
+        if not call.id or (call.id.isdecimal() and "outcome" not in row):
+            # Only what the row itself says, so that no change of settings makes it a new call.
+            written = at if moment.tzinfo else to_micros(moment.replace(tzinfo=UTC))
+            said = call.id, row["engine"].lower(), row.get("model"), row.get("task_type"), labels, counts
+            call.id = f"log_{written:013x}{xxh3_64_hexdigest(msgspec.json.encode(said))}"
+        call.outcome = row.get("outcome", "imported")
+        call.mode, call.reason, call.reply_id = row.get("mode"), row.get("reason"), row.get("reply_id")
+        call.estimated, call.estimated_cost = row.get("estimated", False), row.get("estimated_cost")
+        call.duration = row.get("seconds")
+        return call
+
+    def _moment(self, row: dict[str, Any]) -> datetime:
+        written = row.get("timestamp")
+        if written is None:
+            date, time = (str(row.get(name, "")) for name in ("date", "time"))
+            written = time if time.startswith(date) else f"{date} {time}"
+        if written == "":
+            raise ValueError("it has no timestamp; give one like 2027-01-05T14:30:00Z")
+        return read_time(written, self._dates)
+
+    def _priced(self, row: dict[str, Any], at: Micros, labels: Labels, counts: list[int]) -> Call:
+        if not any(name in row for name in COUNTS):
+            raise ValueError("it has no token counts; give input_tokens and output_tokens")
+        plain, output, read, written, long = counts
+        usage = Usage(
+            input=plain, output=output, cache_read=read, cache_write=written - long, cache_write_long=long
+        )
+        engine = self._engines.get(row["engine"].lower()) or self._settings.engine(row["engine"])
+        call = recorded_call(engine, row.get("model"), usage, labels, row.get("task_type"), self._prices, at)
+        if row.get("billing", call.billing) != call.billing:
+            call.billing = row["billing"]
+            call = priced(call, [(usage, self._prices.tariff(call.model))])
+        return call
+
+    def _stated(self, row: dict[str, Any], at: Micros, labels: Labels) -> Call:
+        """It needs no settings, so that the calls of an engine that is gone still load."""
+        cost, listed = row["cost_usd"], row.get("list_cost_usd", row["cost_usd"])
+        engine = None if "billing" in row and "model" in row else self._engines.get(row["engine"].lower())
+        unpaid: Billing = "subscription" if listed else engine.engine.billing if engine else "free"
+        if cost and row.get("billing", "paid") != "paid":
+            raise ValueError(f"it has a cost, but its billing is {row['billing']}; change one of the two")
+        return Call(
+            id="",
+            at=at,
+            engine=engine.engine.name if engine else row["engine"],
+            model=row.get("model", engine.model if engine else "unknown"),
+            billing=row.get("billing", "paid" if cost else unpaid),
+            outcome="imported",
+            task_type=row.get("task_type"),
+            **msgspec.structs.asdict(labels),
+            **{name: row.get(name, 0) for name in COUNTS},
+            cost=cost,
+            list_cost=listed,
+            cache_saving=row.get("cache_saving_usd", 0),
+        )
+
+
+_Parsers = dict[str, Callable[[Any], object]]
+
+
+def _parsed(record: Record, parsers: _Parsers) -> dict[str, Any]:
+    row: dict[str, Any] = {}
+    for name, value in record.items():
+        try:
+            if value != "" or name in _TEXTS:
+                row[name] = parsers[name](value) if name in parsers else value
+        except (ValueError, TypeError) as error:
+            problem = error if isinstance(error, ValueError) else "give a single value"
+            raise ValueError(f"{name}: {problem}") from None
+    for name, _, cell in (part.partition(":") for part in str(row.get(UNROUNDED, "")).split()):
+        # A spreadsheet's rounding is undone, and a person's edit is kept.
+        if name in AMOUNTS and name in row and abs((full := _nanos(cell, False, signed=True)) - row[name]):
+            row[name] = full if abs(full - row[name]) <= max(10, abs(full) // 10**9) else row[name]
+    return row
+
+
+@lru_cache
+def _parsers(decimal_comma: bool) -> _Parsers:
+    def count(value: object) -> int:
+        if 0 <= (tokens := read_count(value, decimal_comma=decimal_comma)) <= MOST_TOKENS:
+            return tokens
+        raise ValueError(f"a count is from 0 to {MOST_TOKENS:,}")
+
+    def word(parse: Callable[[str], object]) -> Callable[[Any], object]:
+        return lru_cache(64)(lambda value: parse(str(value)))
+
+    return {
+        **dict.fromkeys(_TEXTS, _text),
+        **dict.fromkeys(COUNTS, count),
+        **dict.fromkeys(AMOUNTS, partial(_nanos, decimal_comma=decimal_comma)),
+        "cache_saving_usd": partial(_nanos, decimal_comma=decimal_comma, signed=True),
+        "seconds": lambda value: round(read_number(value, decimal_comma=decimal_comma) * SECOND),
+        "mode": word(one_of(MODES)),
+        "billing": word(one_of(get_args(Billing))),
+        "outcome": word(one_of(get_args(Outcome))),
+        "estimated": word(parse_flag),
+    }
+
+
+def _text(value: object) -> str:
+    text = str(value) if type(value) in (int, float) else value
+    if not isinstance(text, str) or len(text) > LONGEST_TEXT or "\0" in text:
+        raise ValueError(f"give text of at most {LONGEST_TEXT:,} characters, with no NUL")
+    return text
+
+
+def _nanos(value: object, decimal_comma: bool, *, signed: bool = False) -> int:
+    nanos = round(read_number(value, decimal_comma=decimal_comma) * Decimal(DOLLAR))
+    if abs(nanos) > MOST_COST or (nanos < 0 and not signed):
+        raise ValueError(f"an amount is from $0 to ${MOST_COST // DOLLAR:,}")
+    return nanos
