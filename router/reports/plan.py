@@ -3,6 +3,7 @@
 import re
 from decimal import Decimal
 from pathlib import Path
+from unicodedata import category
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -254,7 +255,7 @@ def _is_mapping(value: Value) -> bool:
 
 def _name(value: Value, name: str) -> str:
     name = " ".join(name.split())
-    if len(name) > 200 or not name.isprintable():
+    if len(name) > 200 or any(category(letter) in ("Cc", "Cs") for letter in name):
         value.fail("a name is at most 200 printable characters")
     return name
 
