@@ -2,50 +2,28 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from router.agents.hooks.events import HookEvent, read_event
-from router.agents.hooks.proxy import Proxy, proxy_in_use
+from router.agents.hooks.answers import fail, run
 from router.cli.options import common, print_json, refuse_inside_exec
-from router.errors import RouterError, SettingsError
+from router.errors import SettingsError
 
 if TYPE_CHECKING:
     from router.agents.hooks.install import Outcome
 
-FAILED = 1
-"""Claude Code shows this failure and carries on. At status 2 it would block the tool, or refuse to stop."""
-
 
 class _Hook(click.Command):
-    """A command that Claude Code runs. Every failure is one line, and none has status 2."""
+    """A command that Claude Code runs, so even wrong usage must not end with status 2."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        with self._failing_safely(ctx):
-            return super().parse_args(ctx, args)
-
-    def invoke(self, ctx: click.Context) -> Any:
-        with self._failing_safely(ctx):
-            return super().invoke(ctx)
-
-    @contextmanager
-    def _failing_safely(self, ctx: click.Context) -> Iterator[None]:
         try:
-            yield
-        except (RouterError, OSError, click.UsageError) as error:
-            # Of a status line that fails, Claude Code shows nothing at all.
-            is_line = self.name == "statusline"
-            click.echo(f"budget-router: {' '.join(str(error).split())}", err=not is_line)
-            ctx.exit(0 if is_line else FAILED)
-
-
-def _situation() -> tuple[HookEvent, Proxy | None]:
-    event = read_event(b"" if sys.stdin.isatty() else sys.stdin.buffer.read())
-    return event, proxy_in_use(os.environ, event.session_id)
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            ctx.exit(fail(str(self.name), error))
 
 
 @click.group()
@@ -61,9 +39,7 @@ def guard(as_json: bool) -> None:
 
     Claude Code runs this as a PreToolUse hook.
     """
-    from router.agents.hooks.guard import guard
-
-    print_json(guard(*_situation(), os.environ))
+    sys.exit(run("guard"))
 
 
 @hook.command(cls=_Hook)
@@ -73,38 +49,21 @@ def record(as_json: bool) -> None:
 
     Claude Code runs this as a Stop hook.
     """
-    from router.agents.hooks.record import record
-
-    booked = record(*_situation(), os.environ)
-    if as_json:
-        from router.store.calls import call_json
-
-        print_json([call_json(call) for call in booked])
+    sys.exit(run("record", as_json=as_json))
 
 
 @hook.command(cls=_Hook)
 @common
 def statusline(as_json: bool) -> None:
     """Print Claude Code's status line: the mode, the engine that last answered, and the fullest budget."""
-    from router.agents.hooks.views import status_line
-
-    if as_json:
-        print_json({"line": status_line(*_situation(), {**os.environ, "NO_COLOR": "1"})})
-    else:
-        click.echo(status_line(*_situation(), os.environ), color=True)
+    sys.exit(run("statusline", as_json=as_json))
 
 
 @hook.command(cls=_Hook)
 @common
 def budget(as_json: bool) -> None:
     """Answer /budget in Claude Code, with no call to a model."""
-    from router.agents.hooks.views import budget_text
-
-    try:
-        text = budget_text(*_situation(), os.environ)
-    except RouterError as error:
-        text = f"budget-router: {error}"
-    print_json({"decision": "block", "reason": text})
+    sys.exit(run("budget"))
 
 
 _settings_option = click.option(

@@ -20,7 +20,7 @@ _names = count()
 def cpu_seconds(hook: str, transcript: Path, environ: dict[str, str]) -> float:
     event = {"session_id": SESSION, "transcript_path": str(transcript), "tool_name": "Agent"}
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    command = [sys.executable, "-P", "-m", "router", "hook", hook]
+    command = [sys.executable, "-P", "-m", "router.agents.hooks", hook]
     subprocess.run(command, input=json.dumps(event).encode(), env=environ, check=True, capture_output=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime

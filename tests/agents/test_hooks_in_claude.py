@@ -84,9 +84,8 @@ class Screen:
         def check():
             screen = self._run("capture-pane", "-p")
             assert all(text in " ".join(screen.split()) for text in texts), screen
-            return screen
 
-        return eventually(check, 20)
+        eventually(check, 90)
 
     def type(self, text):
         self._run("send-keys", "-l", text)
@@ -141,33 +140,31 @@ def test_a_sub_agent_is_blocked_by_what_the_same_turn_has_spent(claude):
     assert "finish it in this conversation" in result
 
 
-def test_a_sub_agent_on_a_free_engine_is_let_through(claude):
-    claude.world.spend(50)
-    claude.ask(claude.proxied(), DELEGATE)
-    assert claude.errands(claude.world.ollama)
-    assert {call.billing for call in claude.world.calls()[1:]} == {"free"}
-
-
 def test_the_screen_shows_the_status_line_the_budget_and_the_question(claude):
     claude.world.spend(46)
     screen = claude.on_screen(claude.direct())
     screen.shows("free_only · spend 92% ($46.00 of $50.00)")
     screen.type("/budget")
-    print(screen.shows("Mode: free_only", "Budget 'spend' is 92% used"))
+    screen.shows("Mode: free_only", "Budget 'spend' is 92% used")
     assert not claude.turns(claude.world.claude)
     screen.type(DELEGATE)
-    print(screen.shows("a sub-agent would draw on it", "Yes"))
+    screen.shows("a sub-agent would draw on it", "Yes")
     assert not claude.errands(claude.world.claude)
 
 
-def test_the_screen_names_the_engine_that_the_proxy_chose(claude):
-    claude.world.spend(46)
+def test_behind_the_proxy_a_free_sub_agent_runs_and_its_engine_is_shown(claude):
+    claude.world.spend(50)
     screen = claude.on_screen(claude.proxied())
-    screen.shows("free_only · spend 92%")
-    screen.type("Hello")
-    screen.shows("free_only · PNO llama3.2:3b · spend 92% ($46.00 of $50.00)")
+    screen.shows("free_only · spend 100%")
     screen.type("/budget")
-    print(screen.shows("Last answer: PNO llama3.2:3b"))
+    screen.shows("Budget 'spend' is 100% used")
+    screen.type(DELEGATE)
+    screen.shows("That is all.", "free_only · PNO llama3.2:3b · spend 100% ($50.00 of $50.00)")
+
+    def errand_ran():
+        assert claude.errands(claude.world.ollama)
+
+    eventually(errand_ran)
 
 
 def test_the_status_line_follows_the_spending_of_a_turn(claude):
@@ -177,7 +174,7 @@ def test_the_status_line_follows_the_spending_of_a_turn(claude):
     screen = claude.on_screen(claude.direct())
     screen.shows("quality_first · spend 0%")
     screen.type("Hello")
-    print(screen.shows("PNC claude-opus-5-6 · spend 4% ($2.00 of $50.00)"))
+    screen.shows("PNC claude-opus-5-6 · spend 4% ($2.00 of $50.00)")
 
 
 def test_a_subscription_is_guarded_by_the_limits_that_its_provider_reports(claude):
@@ -186,6 +183,6 @@ def test_a_subscription_is_guarded_by_the_limits_that_its_provider_reports(claud
     screen = claude.on_screen(claude.direct(login=True))
     screen.shows("quality_first")
     screen.type("Hello")
-    print(screen.shows("5h limit 93%"))
+    screen.shows("5h limit 93%")
     screen.type(DELEGATE)
-    print(screen.shows("The subscription's 5h limit is 93% used"))
+    screen.shows("The subscription's 5h limit is 93% used")

@@ -11,7 +11,8 @@ from router.config.home import command
 
 _OURS = re.compile(
     r"""(?:ROUTER_\w+=(?:[^\s'"]|'[^']*'|"'")+ )*"""
-    r"""(?:(?:[^\s'";|&]|'[^']*'|"'")+ (?:-P )?-m router|(?:[^\s;|&]*/)?(?:route|budget-router)) hook \w+"""
+    r"""(?:(?:[^\s'";|&]|'[^']*'|"'")+ (?:-P )?-m router(?: hook|\.agents\.hooks)"""
+    r"""|(?:[^\s;|&]*/)?(?:route|budget-router) hook) \w+"""
 )
 
 
@@ -27,7 +28,7 @@ def hook_command(name: str, environ: Mapping[str, str] = os.environ) -> str:
         for variable, value in {**places, "ROUTER_COMMAND": command()}.items()
     ]
     # Without -P, a package called `router` in the user's project would be run in place of this one.
-    return " ".join([*defaults, shlex.join([sys.executable, "-P", "-m", "router", "hook", name])])
+    return " ".join([*defaults, shlex.join([sys.executable, "-P", "-m", "router.agents.hooks", name])])
 
 
 def is_ours(entry: object) -> bool:

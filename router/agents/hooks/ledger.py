@@ -18,7 +18,6 @@ from router.booking import Books, open_books
 from router.booking.rows import labels_of
 from router.booking.terms import plan_name
 from router.config.settings import Settings, load_settings
-from router.decide.status import Outlook, Status, status_json, steering_now
 from router.errors import LedgerError, SettingsError
 from router.types import Billing, Call, Caller, Labels, PlanWindow
 
@@ -28,6 +27,8 @@ ROWS_PER_TRANSACTION = 500
 
 def ledger_status(event: HookEvent, environ: Mapping[str, str]) -> dict[str, object]:
     """The status's JSON without the slow forecasts, and with the engine that Claude Code stands for."""
+    from router.decide.status import Outlook, Status, status_json, steering_now
+
     settings = load_settings(environ=environ)
     labels = Labels(session=event.session_id, project=project_at(event.cwd))
     said = latest(event.transcript).billing if event.transcript else None

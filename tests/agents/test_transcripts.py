@@ -1,0 +1,105 @@
+import tracemalloc
+
+import pytest
+
+from router.agents.transcripts import transcript_calls
+from router.config.settings import load_settings
+from router.errors import BadRequest, SettingsError
+from tests.agents.transcribing import SESSION, append, reply, said, signed_in, sub_agent_file
+from tests.world import dollars
+
+
+@pytest.fixture
+def transcript(tmp_path):
+    return tmp_path / "projects" / "heron" / f"{SESSION}.jsonl"
+
+
+def read(path, **options):
+    return list(transcript_calls(path, load_settings(), **options))
+
+
+def test_a_reply_on_several_lines_counts_once_at_its_last_count(transcript):
+    lines = reply("a", 2, finished=False), said("between"), reply("b"), reply("a", 40), reply("a", 40)
+    first, second = read(append(transcript, signed_in("key"), *lines))
+    assert (first.id, first.reply_id, first.output_tokens, first.estimated) == (
+        "claude_msg_a",
+        "msg_a",
+        40,
+        False,
+    )
+    assert second.cost == dollars(0.001)
+
+
+def test_a_forked_session_adds_only_its_own_replies(transcript):
+    append(transcript, signed_in("key"), reply("a"))
+    copy = reply("a", sessionId="fork", requestSessionId=SESSION)
+    append(transcript.with_name("a-fork.jsonl"), signed_in("login"), copy, reply("b", sessionId="fork"))
+    calls = read(transcript.parent.parent)
+    assert [(call.session, call.billing) for call in calls] == [(SESSION, "paid"), ("fork", "subscription")]
+
+
+def test_sub_agents_are_paid_for_as_their_session_was_at_the_time(transcript):
+    append(transcript, signed_in("key"), reply("a"))
+    append(sub_agent_file(transcript), reply("b", agentId="a1"))
+    append(transcript, signed_in("login"), reply("c"))
+    append(sub_agent_file(transcript, "a2"), reply("d", agentId="a2"))
+    for path in (transcript, transcript.parent):
+        calls = read(path)
+        assert [call.agent for call in calls] == [None, "a1", None, "a2"]
+        assert [call.cost for call in calls] == [dollars(0.001)] * 2 + [0] * 2
+        assert {call.list_cost for call in calls} == {dollars(0.001)}
+
+
+def test_cache_writes_are_priced_by_their_lifetime(transcript):
+    split = {"ephemeral_5m_input_tokens": 10_000, "ephemeral_1h_input_tokens": 100_000}
+    usage = {"input_tokens": 10, "cache_creation_input_tokens": 110_000, "cache_creation": split}
+    (call,) = read(append(transcript, signed_in("key"), reply("a", usage=usage)))
+    assert (call.cost, call.cache_create_long_tokens) == (dollars(0.42602), 100_000)
+
+
+def test_a_transcript_that_names_no_payer_follows_the_settings(transcript, monkeypatch):
+    append(transcript, reply("a"))
+    assert read(transcript)[0].billing == "subscription"
+    assert read(transcript, billing="paid")[0].billing == "paid"
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-test")
+    assert read(transcript)[0].billing == "paid"
+
+
+def test_other_engines_and_notices_are_never_priced_as_claude(transcript):
+    models = "llama3.2:3b", "gpt-6-luna", "qwen9:1b", "<synthetic>"
+    calls = read(append(transcript, signed_in("key"), *(reply(model, model=model) for model in models)))
+    assert [(call.engine, call.billing) for call in calls] == [("PNO", "free"), ("PNX", "paid")]
+
+
+def test_a_model_with_no_price_is_an_error_only_when_it_was_paid_for(transcript):
+    append(transcript, reply("a", model="claude-unheard-of"))
+    assert read(transcript, billing="subscription")[0].estimated
+    with pytest.raises(SettingsError, match=r"prices\.claude-unheard-of"):
+        read(transcript, billing="paid")
+
+
+def test_a_damaged_line_is_named_and_the_rest_are_read(transcript, caplog):
+    cut_text = reply("a", text="half a pair: \ud83d")
+    append(transcript, b"\xef\xbb\xbf", cut_text, b'{"usage": {"inp\n', reply("b", -5), b"\r\n", reply("c"))
+    append(transcript, b'{"usage": "still being writ')
+    assert [call.reply_id for call in read(transcript)] == ["msg_a", "msg_c"]
+    assert [record.args[1] for record in caplog.records] == [2, 3]
+
+
+def test_a_missing_path_is_refused(transcript):
+    with pytest.raises(BadRequest, match="no such file"):
+        read(transcript)
+
+
+def test_memory_does_not_grow_with_the_replies(tmp_path):
+    def peak(replies):
+        file = append(tmp_path / f"{replies}.jsonl", *map(reply, range(replies)))
+        calls = transcript_calls(file, load_settings())
+        tracemalloc.start()
+        try:
+            assert sum(1 for _ in calls) == replies
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(10) + 200_000 > peak(3000)
