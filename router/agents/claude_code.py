@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from router.agents.hooks.install import hook_command
+from router.agents.hooks.commands import hook_command
 from router.agents.project import repository_of
 from router.agents.wiring import Changes, Link, own_headers
 from router.errors import BadRequest

@@ -16,7 +16,7 @@ _WAYS_AROUND = (
     *("GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE", "GOOGLE_GENAI_USE_GCA"),
 )
 """Each outranks our settings in some SDK, which would then go elsewhere, or send another key."""
-_LEDGER_SECRETS = ("PGPASSWORD", "PGSSLPASSWORD")
+_LEDGER_SECRETS = ("PGPASSWORD", "PGPASSFILE", "PGSERVICEFILE")
 _SHORTEST_KEY = 12
 """A shorter one, such as `none` for a local server, may be some other variable's value by chance."""
 

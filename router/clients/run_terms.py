@@ -13,9 +13,8 @@ import msgspec
 from msgspec import Struct
 
 from router.errors import BadRequest
-from router.types import SECOND, Micros, Secret
+from router.types import RUN_MARK, SECOND, Micros, Secret
 
-MARK = "--run--"
 KEY_HEADERS = ("x-route-key", "authorization", "x-api-key", "x-goog-api-key")
 WITHIN = "::"
 """The session `a::b` counts towards the session `a` as well."""
@@ -49,22 +48,22 @@ def decode_terms(text: str) -> RunTerms:
 
 
 def bare_key(key: str) -> Secret:
-    return Secret(key.partition(MARK)[0])
+    return Secret(key.partition(RUN_MARK)[0])
 
 
 def key_with(key: str, terms: RunTerms) -> Secret:
-    return bare_key(key) if terms == RunTerms() else Secret(f"{bare_key(key)}{MARK}{terms.encoded()}")
+    return bare_key(key) if terms == RunTerms() else Secret(f"{bare_key(key)}{RUN_MARK}{terms.encoded()}")
 
 
 def terms_in(key: str) -> RunTerms | None:
-    _, mark, encoded = key.strip().partition(MARK)
+    _, mark, encoded = key.strip().partition(RUN_MARK)
     return decode_terms(encoded) if mark else None
 
 
 def with_run_terms(headers: Mapping[str, str]) -> Mapping[str, str]:
     """The headers, with the terms of their key spelt out. A request can add to those, but not shed them."""
     for name in KEY_HEADERS:
-        if MARK in headers.get(name, "") and (terms := terms_in(headers[name])):
+        if RUN_MARK in headers.get(name, "") and (terms := terms_in(headers[name])):
             return _spelt_out(terms, {name.lower(): value for name, value in headers.items()})
     return headers
 

@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from router.engines.attempt import Attempt, Reply
+from router.engines.fitting import is_beyond_chat
 from router.types import Offer, Request
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ class Engines:
 
     def relays(self, request: Request, offer: Offer) -> bool:
         engine = offer.engine
+        if is_beyond_chat(request, offer):
+            return False
         # A subscription's login is good only for Claude Code's own request, as it was written.
         return request.format in engine.formats and (engine.relay or engine.billing == "subscription")
 

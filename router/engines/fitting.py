@@ -15,7 +15,7 @@ from router.dialects.fields import OBJECT, Fields, is_set, raw
 from router.dialects.gemini import camel_case
 from router.dialects.meter import ABSENT, lenient
 from router.engines.attempt import Attempt
-from router.types import Format, Offer
+from router.types import Format, Offer, Request
 
 Traits = Mapping[str, Any]
 
@@ -24,6 +24,7 @@ _SETTINGS = Decoder(dict[str, Any])
 _WORDS = Decoder(list[str])
 _WORD = Decoder(str)
 _OPENAI_MODEL = re.compile(r"(?:ft:)?(?:gpt-(?!oss)|chatgpt|o\d)")
+_GPT_VERSION = re.compile(r"gpt-(\d+)(?:\.(\d+))?")
 
 
 def fit(attempt: Attempt, fields: Fields) -> None:
@@ -45,6 +46,22 @@ def is_openai(offer: Offer) -> bool:
     return engine.provider == "openai" and (
         not engine.api_base or bool(_OPENAI_MODEL.match(offer.bare_model))
     )
+
+
+def is_beyond_chat(request: Request, offer: Offer) -> bool:
+    """OpenAI's Chat endpoint lacks some models, and from GPT-5.4 on refuses tools to one that reasons."""
+    if request.format != "chat" or "responses" not in offer.engine.formats:
+        return False
+    traits = offer.traits
+    if traits.get("mode") == "responses":
+        return True
+    if "tools" not in request.needs or not (named := _GPT_VERSION.match(offer.bare_model)):
+        return False
+    version = int(named[1]), int(named[2] or 0)
+    if not is_set(request.fields, "reasoning_effort"):
+        return version >= (5, 6) and traits.get("default_reasoning_effort") != "none"
+    turned_off = bytes(request.fields["reasoning_effort"]) == b'"none"'
+    return version >= (5, 4) and not (turned_off and traits.get("supports_none_reasoning_effort"))
 
 
 def chat_cap_field(offer: Offer) -> str:

@@ -64,20 +64,23 @@ def _outlook(books: Books, roster: Roster, caller: Caller) -> RunState:
             for budget in settings.budgets
             if budget.source == "environment"
         ],
-        held=books.ledger.holds.held(scopes.labelled("session", caller.labels.session)).usd,
+        held=books.ledger.holds.held(
+            scopes.labelled("session", caller.labels.session, caller.labels.key)
+        ).usd,
     )
 
 
 def _served(settings: Settings, labels: Labels, since: Micros) -> list[Served]:
-    inner = f"{labels.session}{WITHIN}"
-    own_key = [labels.key] if labels.key else []
-    sql = f"""
+    # Two looks into the sessions' index, since a status line asks this after every answer.
+    sql = """
         SELECT engine, model, billing, COUNT(*), CAST(SUM(cost) AS BIGINT), CAST(SUM(list_cost) AS BIGINT)
-        FROM calls
-        WHERE at >= ? AND outcome <> 'error' AND (session = ? OR substr(session, 1, ?) = ?)
-            {"AND key = ?" * len(own_key)}
-        GROUP BY engine, model, billing ORDER BY MAX(at)
+        FROM (
+            SELECT * FROM calls WHERE session = ? AND at >= ? UNION ALL
+            SELECT * FROM calls WHERE session >= ? AND session < ? AND at + 0 >= ?
+        ) AS family
+        WHERE outcome <> 'error' AND ? IN ('', key) GROUP BY engine, model, billing ORDER BY MAX(at)
     """
+    inner = f"{labels.session}{WITHIN}"
+    values = labels.session, since, inner, f"{inner[:-1]};", since, labels.key or ""
     with closing(open_ledger(settings)) as ledger, ledger.transaction(write=False):
-        rows = ledger.database.execute(sql, (since, labels.session, len(inner), inner, *own_key)).fetchall()
-    return [Served(*row) for row in rows]
+        return [Served(*row) for row in ledger.database.execute(sql, values).fetchall()]

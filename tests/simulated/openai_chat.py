@@ -36,6 +36,12 @@ class Chat(Exchange):
             name = tool[tool["type"]]["name"]
             provider.check_name(f"tools[{index}].function.name", name, 128)
             request.tool_names.append(name)
+        if request.tool_names and not provider.compatible and self._reasons():
+            raise Refusal(
+                f"Function tools with reasoning_effort are not supported for {request.model} in "
+                "/v1/chat/completions. Please use /v1/responses instead.",
+                param="reasoning_effort",
+            )
         self._read_messages()
         output = body.get("response_format") or {}
         if output.get("type") in ("json_schema", "json_object"):
@@ -45,6 +51,13 @@ class Chat(Exchange):
         # DeepSeek knows only the older name, and ignores the newer one.
         old_cap = old_cap or provider.compatible == "deepseek"
         provider.check_limits(self, "max_tokens" if old_cap else "max_completion_tokens", 1)
+
+    def _reasons(self):
+        """Of the models to which Chat then refuses tools. The newer ones reason unless told not to."""
+        model, effort = self.request.model, self.body.get("reasoning_effort")
+        if effort is None:
+            return bool(re.match(r"gpt-(5\.[6-9]|[6-9])", model))
+        return effort != "none" and bool(re.match(r"gpt-(5\.[4-9]|[6-9])", model))
 
     def _read_messages(self):
         awaited, texts = set(), []
