@@ -89,7 +89,7 @@ class Screen:
 
     def type(self, text):
         self._run("send-keys", "-l", text)
-        self.shows(f"❯ {text}")
+        self.shows(f"\u276f {text}")
         self._run("send-keys", "Enter")
 
 
