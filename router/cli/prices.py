@@ -49,7 +49,7 @@ def prices(words: tuple[str, ...], as_json: bool) -> None:
         return
     _show_rates(listings, now, detailed=bool(words))
     age = f"{'taken' if origin.updated else 'installed'} {roughly(max(0, now - origin.since))} ago"
-    click.echo(f"\nUSD per million tokens. The table is from {origin.source}, {age}.")
+    click.echo(f"\nIn USD per million tokens.\nThe table is from {origin.source}, {age}.")
     click.echo(f"`{command()} prices update` takes a newer one.")
 
 
@@ -79,13 +79,13 @@ def _variants(tariff: Tariff, now: Micros) -> Iterator[tuple[str, Rates]]:
     """Each set of rates but the usual one, with when it applies."""
     for tier, steps in sorted(tariff.peak_sheet(now).by_tier.items(), key=lambda each: each[0] or ""):
         for above, rates in steps:
-            terms = [*[f"{tier} tier"] * bool(tier), *[f"prompt over {above // 1000}k"] * bool(above)]
+            terms = [term for term in (tier, above and f"over {above // 1000}k in") if term]
             if terms:
                 yield ", ".join(terms), rates
     if tariff.off_peak:
         yield "off peak", tariff.off_peak.sheet.rates(0, None)
     for since, sheet in tariff.schedule:
-        if since > now:
+        if since > now and sheet.rates(0, None) != _usual(tariff, now):
             yield f"from {iso(since)[:10]}", sheet.rates(0, None)
 
 

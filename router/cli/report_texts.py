@@ -30,14 +30,15 @@ def local_time(at: Micros, zone: tzinfo) -> str:
     return f"{to_datetime(at).astimezone(zone):%Y-%m-%d %H:%M}"
 
 
-def title(report: Report, labels: Labels) -> str:
+def title(report: Report, labels: Labels) -> list[str]:
+    """The period, and then any labels."""
     since, until = report.period
     start, end = local_time(since, report.zone), local_time(until - 1, report.zone)
     if start.endswith("00:00"):
         start, end = start[:10], end[:10] if end.endswith("23:59") or report.ongoing else end
     span = start if start == end else f"{start} to {end.removeprefix(start[:11]) if ':' in start else end}"
-    chosen = "".join(f", {label} {printable(value)}" for label, value in given(labels).items())
-    return f"{span} ({report.zone}){chosen}"
+    chosen = ", ".join(f"{label} {printable(value)}" for label, value in given(labels).items())
+    return [f"{span} ({str(report.zone).removeprefix('Etc/')})", *[chosen] * bool(chosen)]
 
 
 def cents(cost: Nanos) -> str:
@@ -81,7 +82,7 @@ def notes(report: Report) -> Iterator[str]:
         yield f"The prompt cache cost {format_usd(-total.cache_saving)} more than it saved."
     if total.reused:
         yield f"The answer cache saved {format_usd(total.reuse_saving)} on {_some(total.reused, 'call')}."
-    if report.baseline and routing is not None and report.baseline.cost:
+    if report.baseline and routing and report.baseline.cost:
         verdict = f"saved {format_usd(routing)}" if routing >= 0 else f"cost {format_usd(-routing)} more"
         model = report.baseline.model.partition("/")[2] or report.baseline.model
         yield f"Routing {verdict}: these tokens list at {format_usd(report.baseline.cost)} on {model}."
@@ -111,7 +112,7 @@ def markdown(report: Report, labels: Labels, session: Session | None, status: St
     def escaped(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|&#~!])", r"\\\1", printable(text))
 
-    yield f"## Usage, {escaped(title(report, labels))}"
+    yield f"## Usage, {escaped(', '.join(title(report, labels)))}"
     for by, breakdown in breakdowns(report, session).items():
         yield from ("", f"| {by.title()} | {' | '.join(HEADINGS)} |", f"|---|{'--:|' * len(HEADINGS)}")
         for row in table_rows(breakdown, "{:,}".format):

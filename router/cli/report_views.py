@@ -32,16 +32,16 @@ _EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 def show_report(report: Report, labels: Labels, session: Session | None, status: Status | None) -> None:
     screen, total = console(), report.breakdown.total
+    period, *chosen = title(report, labels)
     if not total.calls and not total.failures:
+        where = chosen if labels.session else [period, *chosen]
+        screen.print(f"No calls: {', '.join(where)}.")
         screen.print(
-            f"No calls{f' in session {labels.session}' if labels.session else f', {title(report, labels)}'}."
-        )
-        screen.print(
-            f"Try more days, as in `{command()} report 90 --by session`, or `{command()} import` a log."
+            f"Look further back with `{command()} report 90 --by session`, or `{command()} import` a log."
         )
         return
     cost = f"{'~' if total.estimated_part else ''}{format_usd(total.cost)}"
-    screen.print(Text.assemble((cost, "bold"), f" from {title(report, labels)}"))
+    screen.print(Text.assemble((cost, "bold"), f" spent, {period}", *(f"\nFor {each}" for each in chosen)))
     parts: list[RenderableType] = [
         _table(by, breakdown, screen.width) for by, breakdown in breakdowns(report, session).items()
     ]

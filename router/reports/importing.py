@@ -12,8 +12,9 @@ from router.booking import Books
 from router.booking.rows import labels_of
 from router.budget.windows import iso
 from router.errors import BadRequest, LedgerError
+from router.pricing.money import MOST_DOLLARS
 from router.reports.queries import keep_up
-from router.types import MINUTE, SECOND, Call, Micros, Nanos
+from router.types import DOLLAR, MINUTE, SECOND, Call, Micros, Nanos
 
 BATCH = 2000
 """Calls in one transaction, which is as long as a running proxy has to wait."""
@@ -59,7 +60,10 @@ def staged(calls: Iterable[Call], now: Micros) -> Iterator[Staged]:
     """The ledger is not touched, so whatever `calls` raises leaves it as it was."""
 
     def rows() -> Iterator[tuple[Micros, bytes]]:
+        cost = 0
         for call in calls:
+            if (cost := cost + max(call.cost, call.list_cost)) > MOST_DOLLARS * DOLLAR:
+                raise BadRequest(f"That is over ${MOST_DOLLARS:,}; check the counts. Nothing was imported.")
             try:
                 check_time(call.at, now)
             except BadRequest as error:

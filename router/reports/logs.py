@@ -12,7 +12,7 @@ import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from router.booking.rows import priced
-from router.budget.windows import to_micros
+from router.budget.windows import LONGEST, to_micros
 from router.config.budgets import local_zone
 from router.config.document import one_of, parse_flag
 from router.config.prices import PriceBook
@@ -159,6 +159,11 @@ def _parsers(decimal_comma: bool) -> _Parsers:
             return tokens
         raise ValueError(f"a count is from 0 to {MOST_TOKENS:,}")
 
+    def seconds(value: object) -> Micros:
+        if abs(length := round(read_number(value, decimal_comma=decimal_comma) * SECOND)) <= LONGEST:
+            return length
+        raise ValueError("no call takes over ten years")
+
     def word(parse: Callable[[str], object]) -> Callable[[Any], object]:
         return lru_cache(64)(lambda value: parse(str(value)))
 
@@ -167,7 +172,7 @@ def _parsers(decimal_comma: bool) -> _Parsers:
         **dict.fromkeys(COUNTS, count),
         **dict.fromkeys(AMOUNTS, partial(_nanos, decimal_comma=decimal_comma)),
         "cache_saving_usd": partial(_nanos, decimal_comma=decimal_comma, signed=True),
-        "seconds": lambda value: round(read_number(value, decimal_comma=decimal_comma) * SECOND),
+        "seconds": seconds,
         "mode": word(one_of(MODES)),
         "billing": word(one_of(get_args(Billing))),
         "outcome": word(one_of(get_args(Outcome))),
