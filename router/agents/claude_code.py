@@ -42,6 +42,8 @@ def variables(link: Link, environ: Mapping[str, str]) -> Changes:
         changes["ANTHROPIC_CUSTOM_HEADERS"] = "\n".join(headers)
     if link.wait:
         changes["API_TIMEOUT_MS"] = str(min((link.wait + 10 * MINUTE) // 1000, _LONGEST_TIMER))
+        # Its watchdog drops a stream of nothing but pings after ten minutes, and its retries run out.
+        changes["CLAUDE_ENABLE_STREAM_WATCHDOG"] = "0"
     return changes
 
 
