@@ -1,7 +1,7 @@
 """One call through the gateway, and its answer put together."""
 
 from collections.abc import Callable, Iterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 
 from msgspec.json import decode
@@ -9,7 +9,7 @@ from msgspec.json import decode
 from router.api.background import Errand
 from router.api.results import Completion
 from router.decide.ticket import Ticket, decision_json
-from router.errors import ConfirmationNeeded
+from router.errors import ConfirmationNeeded, LedgerError
 from router.gateway import Answer, Gateway
 from router.store.calls import call_json
 
@@ -57,10 +57,16 @@ class Exchange:
             self._on_text("")
             async with aclosing(answer.events()) as stream:
                 async for events in stream:
-                    if text := "".join(self._take(payload, "delta") for payload in _payloads(events)):
-                        self._on_text(text)
+                    for payload in _payloads(events):
+                        if text := self._take(payload, "delta"):
+                            self._on_text(text)
         finally:
             await answer.close()
+            if answer.call is None:
+                # Stopped while it was being booked. The ledger works in order, so the row is there by now.
+                call_id = answer.decision.worst_case.id
+                with suppress(LedgerError):
+                    answer.call = await gateway.desk.look(lambda books: books.ledger.calls.get(call_id))
 
     def _take(self, payload: bytes, part: str) -> str:
         choices = decode(payload).get("choices") or ()

@@ -68,6 +68,22 @@ def test_calls_are_booked_and_alerts_delivered_before_the_program_ends(world, al
     assert "Budget 'spend'" in alerts.read_text()
 
 
+def test_ctrl_c_stops_a_stream_and_books_it(world):
+    world.openai.script(Reply("one two three", stall_after=2))
+    said = run("""
+        import os, signal, threading
+        from router import Router
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        stream = Router().complete("Count", model="PNX", stream=True)
+        try:
+            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            list(stream)
+        except KeyboardInterrupt:
+            print("interrupted")
+    """)
+    assert (said, [call.outcome for call in world.calls()]) == ("interrupted\n", ["cancelled"])
+
+
 def test_forked_workers_use_their_parents_router_unless_it_is_in_a_call(world):
     world.openai.script(*[Reply(tokens=Tokens(10, 10))] * 6, Reply("one two three", stall_after=2))
     said = run("""

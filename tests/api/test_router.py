@@ -88,7 +88,7 @@ def test_inside_a_run_it_takes_the_runs_labels_and_privacy(world, router, monkey
     assert router.route("research AI safety").engine == "PNO"
 
 
-def test_a_call_is_booked_as_the_proxy_books_it(world, router, proxy):
+def test_a_call_is_booked_as_the_proxy_books_it(world, any_ledger, router, proxy):
     world.openai.script(*[Reply("Paris", tokens=Tokens(input=100, output=20, cache_read=50))] * 2)
     answer = router.complete("Capital?", model="PNX", system="Be brief.", max_tokens=300)
     proxy.chat("Capital?", "PNX").raise_for_status()
@@ -159,6 +159,14 @@ def test_an_abandoned_stream_is_booked_and_frees_its_hold(world, router, leave):
 
     eventually(is_booked)
     assert held(router) == 0
+
+
+def test_a_stream_that_is_closed_just_as_it_ends_still_has_its_row(world, router):
+    for _ in range(10):
+        world.openai.script(Reply("one"))
+        with router.complete("Count", model="PNX", stream=True) as stream:
+            next(stream)
+        assert stream.completion.call.id == world.calls()[-1].id
 
 
 def test_a_stream_that_breaks_raises_and_keeps_what_came(world, router):

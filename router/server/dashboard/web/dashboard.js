@@ -1,8 +1,7 @@
 // Keeping the page current, and its few controls.
 
 const PRESENT_EVERY = 2_000;
-const SPENDING_EVERY = 4_000;
-const ADVICE_EVERY = 60_000;
+const TOTALS_EVERY = 5_000;
 const PATIENCE = 60_000;
 
 const choices = { days: "7", measure: "cost_usd", theme: "", ...JSON.parse(localStorage.getItem("route") ?? "{}") };
@@ -90,5 +89,5 @@ byId("sign-out").addEventListener("click", async () => {
 
 choose({});
 await keep(updatePresent, PRESENT_EVERY);
-await keep(updateSpending, SPENDING_EVERY);
-await keep(updateAdvice, ADVICE_EVERY);
+await keep(updateSpending, TOTALS_EVERY);
+await keep(updateAdvice, TOTALS_EVERY);
