@@ -41,7 +41,10 @@ class Crossings:
                 self._ledger.state.put(mark_name(standing.bucket), moved)
                 for level in moved.levels:
                     if level not in mark.levels and not quiet:
-                        self.alert("cost_alert", level, f"{fullness(standing)}.", labels, standing)
+                        text = (
+                            f"{fullness(standing)}, so it has reached the {self._thresholds[level]:g}% mark."
+                        )
+                        self.alert("cost_alert", level, text, labels, standing)
         if cause and before != after and not quiet:
             self.mode_changed(MODES[before], MODES[after], fullness(cause), labels, cause)
 

@@ -1,5 +1,7 @@
 """The `route` command. A command's module is imported only when it runs, so that quick ones stay quick."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -93,8 +95,10 @@ def route() -> None:
 
 def main() -> None:
     # The classifier's sums are tiny, and starting a thread for each core takes longer than they do.
-    quiet_numpy = "OPENBLAS_NUM_THREADS" not in os.environ and sys.argv[1:2] != ["exec"]
-    if quiet_numpy:
-        os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    if "exec" not in sys.argv:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Little of what is made here is cyclic garbage, and looking for it took a quarter of a command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     route(prog_name=command())

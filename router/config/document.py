@@ -12,6 +12,7 @@ import yaml
 from router.errors import SettingsError
 
 MOST_BYTES = 1024 * 1024
+MOST_DEPTH = 50
 T = TypeVar("T")
 D = TypeVar("D")
 Word = TypeVar("Word", bound=str)
@@ -138,13 +139,21 @@ def read_document(file: Path) -> Value:
         raise SettingsError(f"{file}: larger than the limit of 1 MB; check that it is the right file")
     text = data.decode(json.detect_encoding(data), "replace").replace("\xa0", " ").expandtabs(4)
     try:
-        return Value(yaml.compose(text, yaml.SafeLoader), file)
+        _check_depth(file, text)
+        return Value(yaml.compose(text, yaml.CSafeLoader), file)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise SettingsError(
             f"{file}, line {line}: {error.problem}; check the indentation, quotes and brackets there"
         ) from None
-    except (yaml.YAMLError, RecursionError):
-        raise SettingsError(
-            f"{file}: not text, or nested too deeply; save it as plain YAML or JSON"
-        ) from None
+    except (yaml.YAMLError, UnicodeError):
+        raise SettingsError(f"{file}: not text; save it as plain YAML or JSON") from None
+
+
+def _check_depth(file: Path, text: str) -> None:
+    """The composer recurses in C, where nothing would stop it."""
+    depth = 0
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MOST_DEPTH:
+            raise SettingsError(f"{file}: nested too deeply, past {MOST_DEPTH} levels; check its brackets")
