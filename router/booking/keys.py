@@ -46,11 +46,11 @@ class TeamKey(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def budget(self) -> Budget | None:
-        return self.allowance and _budget(self.allowance)
+        return _budget(self.allowance) if self.allowance else None
 
     @property
     def rate(self) -> Budget | None:
-        return self.most_requests and _rate(self.most_requests)
+        return _rate(self.most_requests) if self.most_requests else None
 
     def state(self, now: Micros) -> str:
         if self.revoked_at is not None:

@@ -30,10 +30,7 @@ _OPTIONS = (
     ("rate", "N/TIME", "The most requests that it may make, such as 60/m or 1000/day."),
     ("engines", "NAMES", "The only engines that it may use, such as PNC,PNO."),
     ("expires", "WHEN", "A length of time such as 30d, a time, or the last day on which it works."),
-    *(
-        (label, "NAME", f"The {label} of all its calls, whatever their headers say.")
-        for label in FIXED_LABELS
-    ),
+    *((label, "NAME", f"The {label} of all its calls, whatever headers say.") for label in FIXED_LABELS),
 )
 _NOTHING = ("none", "never", "all", "unlimited")
 _RATE = re.compile(r"(?:(.+?) *(?:requests? *)?(?:/|per ) *(.+))|(?:(.+?) *(?:rpm)?)")

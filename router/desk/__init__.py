@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from math import inf
 from typing import TypeVar
 
 from router.alerts import Courier
@@ -27,6 +28,8 @@ T = TypeVar("T")
 LONGEST_WAIT = 30.0
 """Seconds that a call waits for other calls' holds."""
 PAUSE_POLL = 0.5
+RETRIES_WITHIN = 120.0
+"""Seconds. Agents retry a request whose wait has run out, and each retry must not wait all over again."""
 REFRESH_SECONDS = 1.0
 TEND_SECONDS = LEASE / SECOND / 12
 
@@ -48,6 +51,7 @@ class Desk:
         self._live: set[str] = set()
         """The holds of this process's calls, until they are settled. Only the ledger's thread touches it."""
         self._renewed_at = self._trusted_from = self._pruned_at = 0
+        self._gave_up: dict[Labels, float] = {}
         self._chores: list[asyncio.Task[None]] = []
         self.on_booked: list[Callable[[Call], None]] = []
         self.on_refused: list[Callable[[RouterError], None]] = []
@@ -97,7 +101,9 @@ class Desk:
     async def admit(self, ticket: Ticket) -> Decision:
         """A decision whose hold is taken. Whoever gets it must `settle` it."""
         loop = asyncio.get_running_loop()
-        give_up_at = loop.time() + ticket.caller.wait / SECOND
+        labels, wait = ticket.caller.labels, ticket.caller.wait
+        is_retry = wait and loop.time() < self._gave_up.get(labels, -inf) + RETRIES_WITHIN
+        give_up_at = loop.time() + (0 if is_retry else wait / SECOND)
         while True:
             try:
                 outcome = await self._try(ticket, Terms(may_wait=True, promised=self._lines.promised))
@@ -105,10 +111,14 @@ class Desk:
                 if ticket.decision and ticket.failures:
                     for observer in self.on_failover:
                         observer(ticket.decision.worst_case.engine, decision.worst_case.engine)
+                if wait:
+                    self._gave_up.pop(labels, None)
                 ticket.decision = decision
                 return decision
             except BudgetRefusal:
                 if self.closing or loop.time() >= give_up_at:
+                    if wait:
+                        self._gave_up[labels] = loop.time()
                     raise
             await asyncio.sleep(PAUSE_POLL)
             # What failed before the pause has had time to recover.
@@ -215,6 +225,8 @@ class Desk:
     async def _keep_tending(self) -> None:
         while True:
             await asyncio.sleep(TEND_SECONDS)
+            recently = asyncio.get_running_loop().time() - RETRIES_WITHIN
+            self._gave_up = {labels: at for labels, at in self._gave_up.items() if at > recently}
             # The clerk logs whatever goes wrong, and leases must go on being renewed.
             with suppress(Exception):
                 self._announce(*await self._clerk.ask(self._tend))
@@ -232,4 +244,4 @@ class Desk:
         if now - self._pruned_at > HOUR:
             books.ledger.conversations.prune(now)
             self._pruned_at = now
-        return lost or []
+        return lost
