@@ -138,9 +138,9 @@ def bare_environment(home):
     return {"PATH": os.environ["PATH"], "HOME": str(home), "LANG": "C.UTF-8"}
 
 
-def engine(name, provider, model=None):
+def engine(name, provider):
     """The settings of an engine on a simulated provider, which is paid unless it is Ollama."""
-    settings = {"model": model or MODELS[name], "api_base": provider["url"] + API_PATHS.get(name, "")}
+    settings = {"model": MODELS[name], "api_base": provider["url"] + API_PATHS.get(name, "")}
     return settings | ({"key": provider["key"]} if provider["key"] else {"free": True})
 
 
