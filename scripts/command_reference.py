@@ -11,8 +11,8 @@ INTRODUCTION = """# Commands
 
 Generated from `route --help` by `scripts/python -m scripts.command_reference`.
 
-Commands that read or change the ledger work with no server running. The exit status is 0 when done, 1 on failure,
-2 for wrong usage or settings, and 3 when a budget refuses.
+Commands that read or change the ledger work with no server running. The exit status is 0 when done,
+1 on failure, 2 for wrong usage or settings, and 3 when a budget refuses.
 """
 
 

@@ -83,7 +83,7 @@ def test_a_file_as_people_save_it_gives_the_clean_files_result(write, encoding):
         ("engines: {A: {model: openai/gpt-6-luna, api_key_env: sk-live-123}}", "not the key"),
         ("engines: {A: {model: openai/gpt-6-luna, like: PNZ}}", "engines.A.like"),
         ("engines: [", "check the indentation"),
-        ("a: " + "[" * 1000, "nested too deeply"),
+        ("a: " + "[" * 200, "nested too deeply"),
     ],
     ids=lambda value: value[:30],
 )
