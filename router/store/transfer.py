@@ -6,7 +6,10 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from msgspec.structs import astuple
+
 from router.errors import RouterError
+from router.store.calls import from_row
 from router.store.database import Database, Row
 from router.store.journal import Change
 from router.store.ledger import FILE_NAME, Ledger
@@ -28,6 +31,9 @@ def copy(
         if table not in _LEFT_BEHIND:
             before = count_rows(target.database, table)
             rows = source.stream(f"SELECT * FROM {table}")
+            if table == "calls":
+                # SQLite gives a truth value back as a number.
+                rows = (astuple(from_row(row)) for row in rows)
             _insert(target.database, table, (row for row in rows if wanted is None or wanted(table, row)))
             gained[table] = count_rows(target.database, table) - before
     drop_derived(target)

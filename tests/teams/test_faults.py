@@ -79,7 +79,8 @@ class Load:
         seen = {node.url: len(self.statuses[node.url]) for node in nodes}
 
         def each_gave_it():
-            assert all(status in self.statuses[url][count:] for url, count in seen.items())
+            for url, count in seen.items():
+                assert status in Counter(self.statuses[url][count:])
 
         eventually(each_gave_it)
 

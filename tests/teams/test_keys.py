@@ -13,7 +13,7 @@ DESIGN = {"x-route-task": "architecture"}
 
 def test_a_secret_is_shown_once_and_never_stored(world):
     secret = world.route("keys", "create", "alice").stdout.split("\n\n")[1]
-    assert world.serve().chat(headers={"authorization": f"Bearer {secret}"}).status_code == 200
+    assert world.serve().chat(model="PNX", headers={"authorization": f"Bearer {secret}"}).status_code == 200
     assert secret not in world.route("keys", "list").output + world.route("keys", "--json").output
     assert not any(secret.encode() in file.read_bytes() for file in world.home.rglob("*") if file.is_file())
 

@@ -26,7 +26,7 @@ def fill(world):
 
 def contents(world):
     spend = world.json("status")["budgets"][0]
-    jobs = [job["id"] for job in world.json("jobs")["data"]]
+    jobs = [job["id"] for job in world.json("jobs")]
     return world.calls(), (spend["limit"], spend["used"]), world.json("keys"), jobs
 
 
@@ -75,7 +75,7 @@ def test_a_move_that_fails_changes_neither_ledger(world, database, monkeypatch):
 
 def test_a_ledger_in_use_takes_more_only_when_told_and_keeps_its_limits(world, database):
     fill(world)
-    world.route("budget", "unlimited")
+    world.route("budget", "unlimited", "--yes")
     world.configure(ledger=database).spend(1)
     assert "--merge" in world.route("ledger", "move", status=2).output
     world.route("ledger", "move", "--merge")

@@ -73,9 +73,10 @@ def test_no_complaint_shows_the_password(world, postgres, address):
 
 
 def test_the_missing_extra_is_named(world, monkeypatch):
-    monkeypatch.setitem(sys.modules, "psycopg", None)
-    monkeypatch.delitem(sys.modules, "router.store.postgres")
-    assert ".[postgres]" in world.route("status", status=2).output
+    with monkeypatch.context() as without:
+        without.setitem(sys.modules, "psycopg", None)
+        without.delitem(sys.modules, "router.store.postgres")
+        assert ".[postgres]" in world.route("status", status=2).output
 
 
 def test_values_come_back_as_they_went_in(world):

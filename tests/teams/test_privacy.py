@@ -32,7 +32,7 @@ def test_a_sessions_label_tells_another_key_nothing_and_gives_it_no_hold(world, 
 
 def test_a_key_sees_only_its_own_jobs(world, keys):
     proxy, (alice, bob) = world.serve(), keys
-    job = proxy.http.post("/v1/jobs", json={"task": "moonshot", "model": "PNC"}, headers=alice).json()
+    job = proxy.http.post("/v1/jobs", json={"task": "moonshot", "model": "PNX"}, headers=alice).json()
     path = f"/v1/jobs/{job['id']}"
 
     def is_done():

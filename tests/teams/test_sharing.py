@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -11,7 +12,8 @@ from router.budget.windows import Rolling
 from router.desk.clerk import Clerk
 from router.store import journal, scopes
 from router.types import DAY, Call
-from tests.teams.team import gate, open_holds, small_world
+from tests.simulated import Reply
+from tests.teams.team import open_holds, small_world
 from tests.world import eventually
 
 pytestmark = pytest.mark.usefixtures("any_ledger")
@@ -79,20 +81,22 @@ def test_catching_up_reads_no_table_however_many_holds_are_open(world, monkeypat
         with books.writing():
             books.hold(Call(id=name, at=1, engine="PNC", model="m", billing="paid", outcome="lost", cost=1))
 
+    asked = []
     with world.books() as one, world.books() as other:
         for number in range(300):
             hold(one, f"call{number}")
         hold(other, "mine")
         hold(one, "another")
-        monkeypatch.setattr(other.ledger.database, "execute", lambda sql: None, raising=True)
+        monkeypatch.setattr(other.ledger.database, "execute", lambda sql, *_: asked.append(sql))
         with other.reading():
             assert other.ledger.holds.held(scopes.BILLED).usd == 302
+    assert set(asked) <= {"COMMIT"}
 
 
 def test_a_waiting_call_is_let_in_by_another_nodes_settlement(world):
-    small_world(world, usd=0.021, steer=False)
-    (one, other), answer = (world.serve(), world.serve()), gate(world)
-    world.spend(0.0005)
+    small_world(world, usd=0.015, steer=False)
+    (one, other), answer = (world.serve(), world.serve()), threading.Event()
+    world.claude.script(Reply(gate=answer))
 
     def is_held():
         assert open_holds(world) == 1
