@@ -1,6 +1,7 @@
 """What `route "task"` can do with a task: here, or through the proxy at ROUTER_URL."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import unquote
@@ -10,7 +11,8 @@ import msgspec
 from router.booking import open_books
 from router.cli.remote import RemoteProxy
 from router.decide.admission import preview
-from router.decide.ticket import decision_json, open_ticket, task_request
+from router.decide.plain import plain_request, text_of_answer, text_of_events
+from router.decide.ticket import Decision, Ticket, decision_json, open_ticket, task_request
 from router.dialects.chat_text import streamed_text, whole_text
 from router.errors import RouterError
 from router.lineup import Lineup
@@ -52,9 +54,8 @@ class Here:
         return Lineup()
 
     def decide(self, task: Task, *, explain: bool = False) -> Json:
-        ticket, roster = open_ticket(task_request(task.text, task.model), task.caller), self._lineup.roster
-        with open_books(roster.settings) as books:
-            return decision_json(ticket, books.look(lambda: preview(books, roster, ticket)), explain=explain)
+        ticket = open_ticket(task_request(task.text, task.model), task.caller)
+        return decision_json(ticket, self._preview(ticket), explain=explain)
 
     def defer(self, task: Task) -> Json:
         from router.jobs.queue import job_ticket, receipt, submit
@@ -66,36 +67,46 @@ class Here:
     def ask(self, task: Task) -> Json:
         import uvloop
 
-        return uvloop.run(self._ask(task))
+        return uvloop.run(self._ask(self._ticket(task, stream=False)))
 
     def stream(self, task: Task, listener: Listener) -> str | None:
         import uvloop
 
-        return uvloop.run(self._stream(task, listener))
+        return uvloop.run(self._stream(self._ticket(task, stream=True), listener))
 
-    async def _ask(self, task: Task) -> Json:
+    def _preview(self, ticket: Ticket) -> Decision:
+        roster = self._lineup.roster
+        with open_books(roster.settings) as books:
+            return books.look(lambda: preview(books, roster, ticket))
+
+    def _ticket(self, task: Task, *, stream: bool) -> Ticket:
+        ticket, offer = open_ticket(task_request(task.text, task.model), task.caller), None
+        # A refusal is for the gateway to give, and to note.
+        with suppress(RouterError):
+            offer = self._preview(ticket).option.offer
+        return open_ticket(plain_request(task.text, task.model, offer, stream=stream), task.caller)
+
+    async def _ask(self, ticket: Ticket) -> Json:
         from router.gateway import Gateway
 
-        ticket = open_ticket(task_request(task.text, task.model), task.caller)
         async with Gateway(self._lineup) as gateway:
             answer = await gateway.serve(ticket)
         return decision_json(ticket, answer.decision) | {
             "call": answer.decision.worst_case.id,
             "cost_usd": answer.call and to_usd(answer.call.cost),
-            "text": whole_text(answer.reply.body),
+            "text": text_of_answer(ticket.request.format, answer.reply.body),
         }
 
-    async def _stream(self, task: Task, listener: Listener) -> str | None:
+    async def _stream(self, ticket: Ticket, listener: Listener) -> str | None:
         from router.gateway import Gateway
 
-        ticket = open_ticket(task_request(task.text, task.model, stream=True), task.caller)
         async with Gateway(self._lineup) as gateway:
             answer = await gateway.serve(ticket)
             try:
                 decision = answer.decision
                 listener.begin(f"{decision.option.name}: {decision.reason}", decision.warning)
                 async for events in answer.events():
-                    listener.write(streamed_text(events))
+                    listener.write(text_of_events(ticket.request.format, events))
             finally:
                 await answer.close()
         if (call := answer.call) is None:

@@ -1,6 +1,7 @@
 """`route estimate`."""
 
 import os
+import re
 from pathlib import Path
 
 import click
@@ -87,6 +88,8 @@ def _steps(subject: str, labels: Labels) -> list[Step]:
     task = read_standard_input() if subject == "-" else subject
     if not task.strip():
         raise click.UsageError(f"Give a task in quotes, or a plan, as in `{command()} estimate plan.yaml`.")
+    if re.match(r"(?:#.*\n|---\n|\w+:.*\n|\r?\n){0,20}(?:phases|waves|agents):", task[:2000], re.IGNORECASE):
+        raise click.UsageError("This looks like a plan; give the name of its file, or /dev/stdin.")
     return [Step(task=task, agent=labels.agent, tools=False)]
 
 

@@ -150,7 +150,9 @@ class Copy:
                 list_cost=call.list_cost,
                 reply_id=call.reply_id,
             )
-            Answers(books.ledger.database).put(
+            answers = Answers(books.ledger.database)
+            answers.delete_expired(books.ledger.now)
+            answers.put(
                 self._fingerprint, origin, bytes(self._body), call.at + cache.lifetime, cache.max_bytes
             )
 

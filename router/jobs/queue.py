@@ -9,15 +9,15 @@ from router.booking import Books
 from router.booking.owners import is_dead
 from router.budget.windows import format_duration, iso
 from router.decide.admission import preview
+from router.decide.plain import plain_request
 from router.decide.roster import Roster
-from router.decide.ticket import Ticket, open_ticket, task_request
-from router.dialects.fields import raw
+from router.decide.ticket import Ticket, open_ticket
 from router.errors import BadRequest, BudgetRefusal, Busy, NoEngine, NotFound, TooLarge
 from router.jobs.readiness import readiness
 from router.pricing.money import to_usd
 from router.store.calls import new_id
 from router.store.jobs import Job, Jobs, State
-from router.types import DAY, Caller, Request
+from router.types import DAY, Caller
 
 MOST_TASK_BYTES = 4 * 2**20
 MOST_WAITING = 1000
@@ -36,20 +36,15 @@ class TooLate(BadRequest):
     exit_status = 1
 
 
-def job_request(task: str, model: str, output_cap: int | None) -> Request:
-    request = task_request(task, model)
-    if output_cap:
-        request.fields["max_completion_tokens"], request.output_cap = raw(output_cap), output_cap
-    return request
-
-
 def job_ticket(task: str, model: str, output_cap: int | None, caller: Caller) -> Ticket:
     if not task.strip():
         raise BadRequest("The task is empty; say what is to be done.")
-    if len(task.encode(errors="replace")) > MOST_TASK_BYTES:
+    if len(task.encode()) > MOST_TASK_BYTES:
         raise TooLarge(f"A job's task is at most {MOST_TASK_BYTES // 2**20} MB; split it, or run it now.")
     # A subscription's login is never stored, and a job waits in the queue rather than in the gateway.
-    return open_ticket(job_request(task, model, output_cap), replace(caller, login=None, wait=0))
+    return open_ticket(
+        plain_request(task, model, None, output_cap=output_cap), replace(caller, login=None, wait=0)
+    )
 
 
 def submit(books: Books, roster: Roster, ticket: Ticket, task: str) -> Job:
@@ -74,7 +69,7 @@ def submit(books: Books, roster: Roster, ticket: Ticket, task: str) -> Job:
     )
     job.option, job.reason = readiness(books, roster, job)
     books.enter(ticket.caller)
-    jobs.add(job, task.encode(errors="replace"))
+    jobs.add(job, task.encode())
     return job
 
 

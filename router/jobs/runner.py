@@ -12,12 +12,12 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wai
 
 from router.booking import Books
 from router.booking.owners import this_process
+from router.decide.plain import plain_request, text_of_answer
 from router.decide.ticket import Ticket
-from router.dialects.chat_text import whole_text
 from router.errors import LedgerError, RouterError
 from router.gateway import Gateway
 from router.jobs.claims import Claim, Result, claim, conclude, recover
-from router.jobs.queue import job_request, tidy
+from router.jobs.queue import tidy
 from router.store.answers import Answers
 from router.store.holds import LEASE
 from router.store.jobs import Jobs
@@ -156,12 +156,13 @@ class Runner:
         job, task = claimed
         assert job.option
         # Asked for by name, it gets that engine or a refusal, whatever has changed since its claim.
-        request = job_request(task, job.option, job.output_cap)
+        offer = next((o.offer for o in self._desk.roster.options if o.name == job.option), None)
+        request = plain_request(task, job.option, offer, output_cap=job.output_cap)
         ticket = Ticket(request=request, caller=job.caller, assessment=job.assessment, size=job.size)
         ticket.reason = f"{job.id} waited until the budget allowed {job.option}"
         text, error = None, None
         try:
-            text = whole_text((await self._gateway.serve(ticket)).reply.body)
+            text = text_of_answer(request.format, (await self._gateway.serve(ticket)).reply.body)
         except RouterError as refusal:
             error = refusal
         except Exception:

@@ -158,8 +158,9 @@ def test_a_bad_plan_is_refused_with_its_cause(estimate, plan, complaint):
     assert complaint in estimate(plan, status=2).stderr
 
 
-def test_a_missing_plan_is_not_taken_for_a_task(world):
+def test_a_missing_or_piped_plan_is_not_taken_for_a_task(world):
     assert "cannot be read" in world.route("estimate", "plan.yml", status=2).stderr
+    assert "looks like a plan" in world.route("estimate", "-", input=PLAN, status=2).stderr
 
 
 def test_the_plan_in_the_docs_is_read(estimate):

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.simulated import Reply
+from tests.simulated import Failure, Reply
 from tests.world import KEY
 
 ROUTE = [sys.executable, "-m", "router"]
@@ -33,6 +33,20 @@ def test_run_streams_the_answer_alone_to_standard_output_and_books_it(anywhere):
     first, second = anywhere.calls()
     assert (first.project, facts["call"], facts["engine"]) == ("caf\u00e9", second.id, "PNC")
     assert facts["cost_usd"] > 0 and facts["text"].startswith("Use a")
+
+
+@pytest.mark.parametrize("engine", ["PNC", "PNG", "PNX", "PNO"])
+def test_each_engines_answer_is_printed_without_its_thinking(world, engine):
+    for provider in (world.claude, world.gemini, world.openai, world.ollama):
+        provider.default = Reply("It is Paris.", thinking="Let me see.")
+    assert world.route(*DESIGN, "--run", "--model", engine).stdout == "It is Paris.\n"
+    assert world.json(*DESIGN, "--run", "--model", engine)["text"] == "It is Paris."
+
+
+def test_a_run_fails_over_to_an_engine_of_another_format(world):
+    world.configure(only=["PNC", "PNX"])
+    world.claude.default, world.openai.default = Failure(401), Reply("Still here.")
+    assert world.route(*DESIGN, "--run").stdout == "Still here.\n"
 
 
 def test_a_stream_that_breaks_is_an_error(anywhere):
