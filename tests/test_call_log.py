@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -28,8 +29,8 @@ def test_serve_prints_a_line_for_each_call_with_no_prompt_or_secret(world):
 def test_a_pipe_that_nobody_reads_holds_nothing_up_and_lost_lines_are_counted():
     reading, writing = os.pipe()
     sent = 3 * MOST_WAITING
-    with ThreadPoolExecutor(1) as pool, open(reading) as pipe:
-        with open(writing), call_log(writing) as log:
+    with ThreadPoolExecutor(1) as pool, os.fdopen(reading) as pipe:
+        with os.fdopen(writing, "w"), call_log(writing) as log:
             for _ in range(sent):
                 log(CALL)
             text = pool.submit(pipe.read)
@@ -37,6 +38,17 @@ def test_a_pipe_that_nobody_reads_holds_nothing_up_and_lost_lines_are_counted():
     dropped = sum(line.get("count", 0) for line in lines)
     assert dropped > 0
     assert dropped + sum(line["event"] == "call" for line in lines) == sent
+
+
+def test_warnings_do_not_wait_for_a_full_pipe_either(monkeypatch):
+    reading, writing = os.pipe()
+    monkeypatch.setattr("router.server.call_log.STDERR", writing)
+    with ThreadPoolExecutor(1) as pool, os.fdopen(reading) as pipe:
+        with os.fdopen(writing, "w"), call_log(writing):
+            for _ in range(1000):
+                logging.getLogger("router.alerts").warning("x" * 1000)
+            text = pool.submit(pipe.read)
+        assert text.result().splitlines() == ["x" * 1000] * 1000
 
 
 def test_the_proxy_serves_on_when_its_reader_has_gone(world):

@@ -31,7 +31,8 @@ def test_a_link_works_once_on_any_node_and_leaves_a_clean_address(world, any_led
     link = new_link(first).replace(first.url, second.url)
     page = visitor.get(link)
     assert (page.status_code, page.url) == (200, f"{second.url}/")
-    assert "HttpOnly" in (cookie := page.history[0].headers["set-cookie"]) and "SameSite=Lax" in cookie
+    cookie = page.history[0].headers["set-cookie"]
+    assert "HttpOnly" in cookie and "SameSite=Lax" in cookie
     behind_one_name = {"host": second.url.removeprefix("http://"), "cookie": cookie.partition(";")[0]}
     assert {visitor.get(first.url + view, headers=behind_one_name).status_code for view in VIEWS} == {200}
     assert visitor.get(link).status_code == 200
