@@ -92,9 +92,9 @@ def test_defer_says_when_no_proxy_is_up_and_the_job_runs_once_one_is(world):
 def test_a_blocked_job_holds_up_no_other(world):
     world.spend(40)
     blocked = [defer(world) for _ in range(runner.AT_ONCE + 1)]
-    easy = world.json("classify this", "--defer", "--type", "classification")["id"]
+    easy = world.json("survey the field", "--defer", "--type", "research")["id"]
     world.serve()
-    assert reaches(world, easy, "done")["engine"] == "PNO"
+    assert reaches(world, easy, "done")["engine"] == "PNG"
     assert {world.json("jobs", "show", job)["status"] for job in blocked} == {"waiting"}
 
 
@@ -259,7 +259,7 @@ def test_a_key_sees_and_cancels_only_its_own_jobs(world, any_ledger):
 
 def test_a_job_obeys_its_keys_engines_budget_and_revocation(world):
     limited = headers_of_new_key(world, "limited", engines=frozenset({"PNX"}))
-    poor = headers_of_new_key(world, "poor", allowance=Allowance("usd", dollars(0.0001)))
+    poor = headers_of_new_key(world, "poor", allowance=Allowance(dollars(0.0001)))
     proxy = world.serve()
     assert reaches(world, post(proxy, headers=limited).json()["id"], "done")["engine"] == "PNX"
     job = post(proxy, headers=poor).json()
