@@ -26,11 +26,12 @@ from router.decide.ticket import open_ticket, task_request
 from router.desk import Desk
 from router.lineup import Lineup
 from router.store.ledger import open_ledger
+from router.store.scopes import labelled
 from router.types import DAY, Caller, Labels, Reading, Usage
 from tests.postgres import running_postgres
 
 PAGE = Path(__file__).parents[2] / "docs" / "teams.md"
-SESSIONS = 10_000
+SESSIONS, ACTIVE_SESSIONS = 10_000, 200
 SETTINGS = {
     "engines": {"PNC": {"model": "anthropic/claude-sonnet-5-6", "api_key_env": "BENCHMARK_KEY"}},
     "budgets": {
@@ -65,23 +66,19 @@ async def drive(environ, at_once, seconds, start):
     reading = Reading(billable=True, counted=True, usage=(Usage(input=100, output=100),))
 
     async def call():
-        labels = Labels(session=f"session{next(numbers) % SESSIONS}")
+        labels = Labels(session=f"session{next(numbers) % ACTIVE_SESSIONS}")
         ticket, began = open_ticket(request, Caller(labels=labels, task="chat")), time.perf_counter()
         booked = await desk.settle(Ending(ticket, await desk.admit(ticket), reading, "ok", 1000))
         assert booked.cost
         took.append(time.perf_counter() - began)
-
-    async def warm_up(count):
-        for _ in range(count):
-            await call()
 
     async def keep_calling():
         while time.perf_counter() < began + seconds:
             await call()
 
     await desk.open()
-    # A session's first call counts its rows once. What is measured is every call after that.
-    await asyncio.gather(*(warm_up(SESSIONS // 100) for _ in range(100)))
+    # A budget's first call counts its rows once. What is measured is every call after that.
+    await asyncio.gather(*(call() for _ in range(ACTIVE_SESSIONS)))
     took.clear()
     await asyncio.to_thread(start.wait)
     began, cpu = time.perf_counter(), time.process_time()
@@ -106,6 +103,8 @@ def new_ledger(url, rows):
                 ledger.transaction(write=True),
             ):
                 ledger.database.execute(HISTORY, (rows, ledger.now - 8 * DAY, 8 * DAY // rows))
+                for number in range(SESSIONS):
+                    ledger.meters.read(labelled("session", f"session{number}"), None, 0, ledger.now)
         yield environ
 
 
