@@ -126,8 +126,11 @@ class Meters:
         self.dropped = True
 
     def drop_span(self, window: Window | None, reset_at: Micros) -> None:
+        """For after a reset. The forecasts' meters go too, or each reset would slow every later call."""
         self.save()
-        self._database.write("DELETE FROM meters WHERE span = ?", (_span(window, reset_at),))
+        span = _span(window, reset_at)
+        pattern = f"% from {reset_at}" if reset_at else span
+        self._database.write("DELETE FROM meters WHERE span = ? OR span LIKE ?", (span, pattern))
         self.forget()
         self.dropped = True
 

@@ -148,7 +148,7 @@ def main():
         lines.append(line)
     lines += [
         "",
-        f"Measured on {os.cpu_count()} cores ({os.uname().machine}), with a load of {load:.1f} at the start.",
+        f"Measured on {os.cpu_count()} cores ({os.uname().machine}), at a load of {load:.1f}.",
     ]
     print(lines[-1])
     if options.write:

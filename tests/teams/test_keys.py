@@ -9,6 +9,7 @@ from tests.teams.team import new_key, small_world
 from tests.world import eventually
 
 DESIGN = {"x-route-task": "architecture"}
+SIXTY, NOON = {"requests": 60, "per": "1m"}, "2999-06-30T12:00:00.000000Z"
 
 
 def test_a_secret_is_shown_once_and_never_stored(world):
@@ -141,11 +142,11 @@ def test_a_run_cannot_make_or_loosen_keys(world, monkeypatch):
 @pytest.mark.parametrize(
     ("option", "spellings", "field", "value"),
     [
-        ("--rate", ["60", "60/m", "60 / Min", "60rpm", "60 requests per minute", "60/60s"], "rate", {"requests": 60, "per": "1m"}),
+        ("--rate", ["60", "60/m", "60 / Min", "60rpm", "60 requests per minute", "60/60s"], "rate", SIXTY),
         ("--engines", ["PNC,PNO", "pno, pnc", "PNC PNO", "pnc;pno;"], "engines", ["PNC", "PNO"]),
-        ("--expires", ["2999-06-30T12:00Z", "30 June 2999 14:00 +0200"], "expires_at", "2999-06-30T12:00:00.000000Z"),
+        ("--expires", ["2999-06-30T12:00Z", "30 June 2999 14:00 +0200"], "expires_at", NOON),
     ],
-)  # fmt: skip
+)
 def test_a_term_may_be_spelt_in_the_usual_ways(world, option, spellings, field, value):
     for number, spelling in enumerate(spellings):
         assert world.json("keys", "create", number, option, spelling)[field] == value

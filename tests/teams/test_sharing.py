@@ -129,3 +129,13 @@ async def test_a_faulty_statement_fails_its_own_errand_and_is_no_outage(world):
         assert "null" in str(bad).lower()
         assert await clerk.ask(lambda: state.each("kept", int)) == {"": 1}
         await clerk.close()
+
+
+def test_resets_leave_no_totals_behind_for_later_calls_to_keep_up(world):
+    def totals_after_a_reset():
+        world.route("budget", "reset")
+        world.spend(1)
+        world.route("status")
+        return world.json("ledger", "check")["totals"]
+
+    assert totals_after_a_reset() == totals_after_a_reset() == totals_after_a_reset()
