@@ -1,6 +1,7 @@
 import json
 import logging
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from router.server.call_log import MOST_WAITING, call_log
@@ -42,7 +43,7 @@ def test_a_pipe_that_nobody_reads_holds_nothing_up_and_lost_lines_are_counted():
 
 def test_warnings_do_not_wait_for_a_full_pipe_either(monkeypatch):
     reading, writing = os.pipe()
-    monkeypatch.setattr("router.server.call_log.STDERR", writing)
+    monkeypatch.setattr(sys.modules[call_log.__module__], "STDERR", writing)
     with ThreadPoolExecutor(1) as pool, os.fdopen(reading) as pipe:
         with os.fdopen(writing, "w"), call_log(writing):
             for _ in range(1000):
