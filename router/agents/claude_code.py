@@ -1,6 +1,7 @@
 """Pointing Claude Code at a proxy."""
 
 import json
+import re
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 from router.agents.hooks.commands import hook_command
 from router.agents.project import repository_of
-from router.agents.wiring import Changes, Link, own_headers
+from router.agents.wiring import FOLDER_PREFIX, Changes, Link, own_headers
 from router.errors import BadRequest
 from router.types import MINUTE
 
@@ -75,6 +76,9 @@ def _without_settings(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
 
 
 def _given(text: str) -> dict[str, Any]:
+    # Its hint for resuming a session names our file, which went with that run.
+    if re.search(rf"/{FOLDER_PREFIX}\w+/claude-\w+\.json$", text) and not Path(text).exists():
+        return {}
     try:
         settings = json.loads(text if text.lstrip().startswith("{") else Path(text).read_bytes())
     except (OSError, ValueError, RecursionError) as error:

@@ -15,13 +15,12 @@ from typing import get_args
 from router.agents import claude_code
 from router.agents.run import outer_terms
 from router.agents.setups import agent_variables, codex_options
-from router.agents.wiring import Link, changed, search_path
+from router.agents.wiring import FOLDER_PREFIX, Link, changed, search_path
 from router.clients.agents import Agent
 from router.errors import RouterError
 from router.types import Secret
 
 AGENTS: tuple[Agent, ...] = get_args(Agent)
-FOLDER_PREFIX = "budget-router-run-"
 
 _PACKAGES: dict[str, Agent] = {
     "@anthropic-ai/claude-code": "claude",

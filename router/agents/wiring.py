@@ -10,6 +10,8 @@ from router.types import Micros, Secret
 
 Changes: TypeAlias = dict[str, str | None]
 """To an environment. None unsets a variable."""
+FOLDER_PREFIX = "budget-router-run-"
+"""Of the temporary folder that holds a run's stand-ins and settings."""
 
 _WAYS_AROUND = (
     *("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_BASE", "GEMINI_API_BASE"),

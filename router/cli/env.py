@@ -81,7 +81,7 @@ def env(
 
 
 def _set_only(changes: Changes) -> dict[str, str]:
-    return {name: value for name, value in changes.items() if value is not None}
+    return {name: str(value) for name, value in changes.items() if value is not None}
 
 
 def _file(agent: Agent | None, link: Link, own: Changes) -> str:

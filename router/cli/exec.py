@@ -13,10 +13,10 @@ import msgspec
 
 from router.agents import claude_code, notices
 from router.agents.child import end_like, run_to_end
-from router.agents.launch import FOLDER_PREFIX, find_agent, path_with_stand_ins, prepared, real_path
+from router.agents.launch import find_agent, path_with_stand_ins, prepared, real_path
 from router.agents.proxies import NoAnswer, begin_run, own_proxy, parse_url, run_state
 from router.agents.run import LABEL_VARIABLES, TERMS, Run, plan_run
-from router.agents.wiring import Changes, Link, changed, hidden_secrets, sdk_variables
+from router.agents.wiring import FOLDER_PREFIX, Changes, Link, changed, hidden_secrets, sdk_variables
 from router.budget.windows import parse_duration
 from router.cli.options import INSIDE_EXEC, common, labelled, parse_label
 from router.clients.run_state import EnvironmentBudget, RunState

@@ -19,6 +19,8 @@ from router.types import Reading, Request
 
 _SETTINGS = SETTINGS | {"max_output_tokens", "max_tool_calls", "include", "client_metadata", "background"}
 _GUARDED = Guarded("model", "max_output_tokens", "stream", "input", "tools", "background", "service_tier")
+_SEVERAL = "several stored items"
+"""Stands for more than one reference. No reply has this id, so none of them vouches for the others."""
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 _READ_EVENTS = {
     name.encode() for name in (*_ENDINGS, "response.created", "response.output_item.done", "error")
@@ -154,8 +156,8 @@ class Responses(Dialect):
             # Codex declares its tools here.
             if item.tools and item.type != "mcp_list_tools":
                 read_tools(prompt, item.tools, "input[].tools")
-            elif item.type in ("item_reference", None) and not item.role:
-                request.kept_history = request.kept_history or str(item.id)
+            elif item.type == "item_reference" or (item.type is None and not item.role):
+                request.kept_history = _SEVERAL if request.kept_history else str(item.id)
 
     def own_error_event(self, error: RouterError) -> bytes:
         # Codex reads the response's error, and the SDKs raise on the event's own.
@@ -169,10 +171,13 @@ class Responses(Dialect):
 
 
 def _kept_history(fields: Fields) -> str | None:
-    if previous := optional(fields, "previous_response_id", NAME):
-        return previous
-    kept = optional(fields, "conversation", _REFERENCE) or optional(fields, "prompt", _REFERENCE)
-    return kept.id if isinstance(kept, _Options) else kept
+    references = (
+        optional(fields, "previous_response_id", NAME),
+        optional(fields, "conversation", _REFERENCE),
+        optional(fields, "prompt", _REFERENCE),
+    )
+    ids = [one for kept in references if (one := kept.id if isinstance(kept, _Options) else kept)]
+    return _SEVERAL if len(ids) > 1 else next(iter(ids), None)
 
 
 def _event(kind: str, response: dict[str, object], **fields: object) -> bytes:
