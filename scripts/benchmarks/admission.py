@@ -123,7 +123,7 @@ def measure(environ, workers, at_once, seconds):
 
 
 def table(rows, seconds):
-    yield "| Ledger | Earlier calls | Processes | Calls at once | Calls a second | Median ms | CPU ms a call |"
+    yield "| Ledger | Earlier calls | Processes | Calls at once | Calls a second | Median ms | CPU ms each |"
     yield "|---|--:|--:|--:|--:|--:|--:|"
     with running_postgres(durable=True) as server:
         for name, history in itertools.product(("SQLite", "PostgreSQL"), (0, rows)):
