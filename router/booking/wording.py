@@ -24,5 +24,9 @@ def used_of_limit(standing: Standing) -> str:
         return "as the provider reports"
     if standing.limit is None:
         return f"{format_amount(measure, standing.used)}, no limit"
+    limit = format_amount(measure, standing.limit)
     used = format_usd(standing.used) if measure == "usd" else f"{standing.used:,}"
-    return f"{used} of {format_amount(measure, standing.limit)}"
+    if used == limit:
+        # Rounding must not make a budget look just used up when it is not.
+        used = format_usd(standing.used, exact=True)
+    return f"{used} of {limit}"
