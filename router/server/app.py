@@ -11,7 +11,7 @@ from router.server.completions import complete, count_tokens
 from router.server.visits import MOST_BODY_BYTES, Door, Page, Visit
 from router.types import Format, Secret
 
-_GEMINI = "/v1beta/models/{model:.+}"
+_GEMINI = "/{version:v1|v1beta|v1alpha}/models/{model:.+}"
 PAGES: list[tuple[str, str, Page, Format | None]] = [
     ("POST", "/v1/chat/completions", partial(complete, "chat"), "chat"),
     ("POST", "/v1/messages", partial(complete, "messages"), "messages"),
