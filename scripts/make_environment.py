@@ -29,7 +29,8 @@ def make(name: str, stamp: str) -> None:
         pip = (python, "-I", "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile")
         run(*pip, *locked, "requirements/build.txt")
         uv = (folder / "bin" / "uv", "pip", "install", "--quiet", "--python", python, "--no-deps")
-        run(*uv, "--require-hashes", "--requirements", f"requirements/{name}.txt")
+        # Compiled now, or the first call that needs litellm would wait for that.
+        run(*uv, "--compile-bytecode", "--require-hashes", "--requirements", f"requirements/{name}.txt")
         run(*uv, "--no-build-isolation", "--editable", ".")
         made_from.write_text(stamp)
 
