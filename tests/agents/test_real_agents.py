@@ -7,7 +7,7 @@ import pytest
 
 from tests.agents.workplace import CONTENT, HEADLESS, REPORT
 from tests.programs import AGENTS
-from tests.simulated import Tokens
+from tests.simulated import Reply, Tokens
 
 pytestmark = pytest.mark.timeout(600)
 each_agent = pytest.mark.parametrize("agent", AGENTS)
@@ -93,6 +93,20 @@ def test_it_stops_at_once_with_our_message_when_nothing_may_serve(place, agent):
     assert not any(provider.calls for provider in place.providers)
     # Its one turn, and at most one side call: a retry would be what keeps it from stopping.
     assert 1 <= len(refused) <= 2
+
+
+def test_a_sub_agent_is_labelled_and_counts_towards_the_run(place):
+    errand = {"description": "Look", "prompt": "Read notes.txt", "run_in_background": False}
+    place.world.claude.script(
+        Reply("", tool_calls=[("Agent", errand | {"subagent_type": "general-purpose"})])
+    )
+
+    done = place.run("claude")
+
+    assert (done.returncode, REPORT in done.stdout) == (0, True), done.stderr
+    calls = place.world.calls()
+    assert [call.agent is not None for call in calls] == [False, True, True, False]
+    assert len({call.session for call in calls}) == 1
 
 
 def test_a_paused_agent_resumes_where_it_stood_once_its_cap_is_raised(place):

@@ -74,6 +74,12 @@ def test_claude_codes_hint_for_resuming_works_in_a_new_run(start):
     assert start("claude", "--settings", gone, "--resume", "1")[0][3:] == ["--resume", "1"]
 
 
+def test_claude_code_is_told_to_sit_out_a_pause(start):
+    _, environ = start("claude", link=LINK._replace(wait=8 * HOUR))
+    assert int(environ["API_TIMEOUT_MS"]) > 8 * 3600 * 1000
+    assert environ["CLAUDE_ENABLE_STREAM_WATCHDOG"] == "0"
+
+
 @pytest.mark.parametrize(("takes_login", "signed_in"), [(True, True), (True, False), (False, True)])
 def test_claude_code_keeps_its_login_only_where_an_engine_takes_it(start, takes_login, signed_in):
     if signed_in:
