@@ -7,7 +7,17 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
-from router.api.options import Labels, Options, Prompt, Terms, caller_of, chosen, given, request_of
+from router.api.options import (
+    Labels,
+    Options,
+    Prompt,
+    Terms,
+    caller_of,
+    chosen,
+    given,
+    plain_text,
+    request_of,
+)
 from router.api.resources import Resources
 from router.api.results import Call, Completion, Decision, Report, Status
 from router.api.streams import AsyncStream, Stream
@@ -117,7 +127,7 @@ class Router:
 
         A stream is returned once its answer has begun, so a refusal is raised here either way.
         """
-        answer = Stream(self._ticket(prompt, options, stream), self)
+        answer = Stream(self._ticket(prompt, options, stream), plain_text(prompt, options), self)
         self._resources.start(answer._errand)
         next(answer, None)
         return answer if stream else answer.completion
@@ -142,7 +152,7 @@ class Router:
             import asyncio
 
             await asyncio.to_thread(_load_the_request_path)
-        answer = AsyncStream(self._ticket(prompt, options, stream), self)
+        answer = AsyncStream(self._ticket(prompt, options, stream), plain_text(prompt, options), self)
         self._resources.start(answer._errand)
         await anext(answer, None)
         return answer if stream else answer.completion

@@ -8,20 +8,28 @@ from msgspec.json import decode
 
 from router.api.background import Errand
 from router.api.results import Completion
-from router.decide.ticket import Ticket, decision_json
-from router.errors import ConfirmationNeeded, LedgerError
+from router.decide.admission import preview
+from router.decide.plain import plain_request, text_of_answer
+from router.decide.ticket import Ticket, decision_json, open_ticket
+from router.desk import Desk
+from router.errors import ConfirmationNeeded, LedgerError, RouterError
 from router.gateway import Answer, Gateway
 from router.store.calls import call_json
 
 _GROWING = ("content", "refusal", "reasoning_content", "reasoning", "arguments")
 """The fields of a message that arrive in pieces."""
+_ENDINGS = {
+    **dict.fromkeys(("end_turn", "stop", "stop_sequence", "pause_turn"), "stop"),
+    **dict.fromkeys(("max_tokens", "model_context_window_exceeded"), "length"),
+}
 
 
 class Exchange:
     """A stream is read as fast as it comes, so that one which nobody reads still ends and is booked."""
 
-    def __init__(self, ticket: Ticket, on_text: Callable[[str], object]) -> None:
-        self._ticket, self._on_text = ticket, on_text
+    def __init__(self, ticket: Ticket, plain: str | None, on_text: Callable[[str], object]) -> None:
+        """`plain` is the request's text, if it has nothing more than a model and a cap."""
+        self._ticket, self._plain, self._on_text = ticket, plain, on_text
         self.errand = Errand(self._run)
         self.answer: Answer | None = None
         self._deltas: list[dict[str, Any]] = []
@@ -44,7 +52,20 @@ class Exchange:
             }
         )
 
+    async def _spare_translation(self, desk: Desk, text: str) -> None:
+        ticket, request = self._ticket, self._ticket.request
+        # A refusal is for the gateway to give, and to note.
+        with suppress(RouterError):
+            offer = (await desk.look(lambda books: preview(books, desk.roster, ticket))).option.offer
+            own = plain_request(
+                text, request.model, offer, output_cap=request.output_cap, stream=request.stream
+            )
+            if own.format != "chat":
+                self._ticket = open_ticket(own, ticket.caller)
+
     async def _run(self, gateway: Gateway) -> None:
+        if self._plain:
+            await self._spare_translation(gateway.desk, self._plain)
         try:
             self.answer = answer = await gateway.serve(self._ticket)
         except ConfirmationNeeded as refusal:
@@ -69,11 +90,22 @@ class Exchange:
                     answer.call = await gateway.desk.look(lambda books: books.ledger.calls.get(call_id))
 
     def _take(self, payload: bytes, part: str) -> str:
-        choices = decode(payload).get("choices") or ()
-        first: dict[str, Any] = next((choice for choice in choices if not choice.get("index")), {})
+        reply, format = decode(payload), self._ticket.request.format
+        first: dict[str, Any]
+        if format == "chat":
+            first = next((choice for choice in reply.get("choices") or () if not choice.get("index")), {})
+        else:
+            first = {part: {"content": text_of_answer(format, payload)}, "finish_reason": _ending(reply)}
         self._finish_reason = first.get("finish_reason") or self._finish_reason
         self._deltas.append(first.get(part) or {})
         return _text(self._deltas[-1])
+
+
+def _ending(reply: dict[str, Any]) -> str | None:
+    """Why an answer in the Messages or the Gemini format ended, in Chat's words."""
+    said = (reply.get("candidates") or [reply.get("delta") or reply.get("promptFeedback") or reply])[0]
+    reason = said.get("stop_reason") or said.get("finishReason") or said.get("blockReason")
+    return _ENDINGS.get(reason.lower(), "content_filter") if reason else None
 
 
 def _payloads(events: bytes) -> Iterator[bytes]:

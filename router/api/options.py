@@ -88,6 +88,12 @@ def _header_text(name: str, value: object) -> str:
     return quote(str(value), errors="surrogatepass") if name in Labels.__annotations__ else str(value)
 
 
+def plain_text(prompt: Prompt, options: Mapping[str, Any]) -> str | None:
+    """The prompt, if any engine's format can say all that is asked with no translation."""
+    fields = given(options, Options).keys() - Terms.__annotations__.keys()
+    return prompt if isinstance(prompt, str) and fields <= {"model", "max_tokens"} else None
+
+
 def request_of(prompt: Prompt, options: Mapping[str, Any], *, stream: bool = False) -> Request:
     if not isinstance(prompt, Sequence) or not (prompt.strip() if isinstance(prompt, str) else prompt):
         raise BadRequest("Give the prompt as text that is not empty, or as a list of messages.")

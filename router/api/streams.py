@@ -16,12 +16,14 @@ if TYPE_CHECKING:
 class _Stream:
     """Its pieces: an empty text once the answer has begun, the texts, and None. Unstreamed, None alone."""
 
-    def __init__(self, ticket: "Ticket", owner: object, put: Callable[[str | None], object]) -> None:
+    def __init__(
+        self, ticket: "Ticket", plain: str | None, owner: object, put: Callable[[str | None], object]
+    ) -> None:
         from router.api.exchange import Exchange
 
         self._ticket = ticket
         self._owner = owner  # A Router that is collected stops its calls.
-        self._exchange = Exchange(ticket, put)
+        self._exchange = Exchange(ticket, plain, put)
         self._errand = self._exchange.errand
         self._errand.ended.add_done_callback(lambda _: put(None))
         self._over = False
@@ -54,9 +56,9 @@ class _Stream:
 class Stream(_Stream):
     """Iterate over it for the text. Leaving its `with` block, or dropping it, stops the call."""
 
-    def __init__(self, ticket: "Ticket", owner: object) -> None:
+    def __init__(self, ticket: "Ticket", plain: str | None, owner: object) -> None:
         self._pieces: SimpleQueue[str | None] = SimpleQueue()
-        super().__init__(ticket, owner, self._pieces.put)
+        super().__init__(ticket, plain, owner, self._pieces.put)
 
     def __iter__(self) -> Self:
         return self
@@ -85,7 +87,7 @@ class Stream(_Stream):
 class AsyncStream(_Stream):
     """As `Stream`, with `async for` and `async with`."""
 
-    def __init__(self, ticket: "Ticket", owner: object) -> None:
+    def __init__(self, ticket: "Ticket", plain: str | None, owner: object) -> None:
         import asyncio
 
         loop = asyncio.get_running_loop()
@@ -97,7 +99,7 @@ class AsyncStream(_Stream):
             except RuntimeError:  # The reader's loop has closed.
                 errand.stop()
 
-        super().__init__(ticket, owner, put)
+        super().__init__(ticket, plain, owner, put)
         self._pieces, errand = pieces, self._errand
 
     def __aiter__(self) -> Self:

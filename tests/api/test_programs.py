@@ -40,7 +40,7 @@ def test_nothing_heavy_is_imported_before_it_is_needed(world):
         import router; show()
         r = router.Router(); r.check_budget(); r.record("PNC", 1, 1); show()
         r.route("review this"); r.usage(); show()
-        r.complete("Hi", model="PNX"); show()
+        [r.complete("Hi", model=name, max_tokens=99) for name in ("PNX", "PNC", "PNG")]; show()
     """)
     assert [json.loads(line)[-1:] for line in loaded.splitlines()] == [
         [],

@@ -120,6 +120,22 @@ def test_tool_calls_come_whole_and_can_be_answered(world, engine, provider, stre
     assert not provider.refused
 
 
+@pytest.mark.parametrize(("engine", "provider"), [("PNC", "claude"), ("PNG", "gemini")])
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(("cap", "ending"), [(None, "stop"), (2, "length")])
+def test_a_plain_text_is_answered_as_its_message_is(world, router, engine, provider, stream, cap, ending):
+    getattr(world, provider).script(*[Reply("one two three four five six seven")] * 2)
+    answers = []
+    for prompt in ("Count", [{"role": "user", "content": "Count"}]):
+        answer = router.complete(prompt, model=engine, max_tokens=cap, stream=stream)
+        if stream:
+            assert "".join(answer) == answer.completion.text
+            answer = answer.completion
+        answers.append((answer.text, answer.message["content"], answer.finish_reason, answer.cost_usd))
+    assert answers[0] == answers[1]
+    assert (answer.text[:3], answer.finish_reason) == ("one", ending)
+
+
 def test_it_fails_over(world, router):
     world.ollama.script(*[Failure(500, retry_after=60)] * 2)
     assert router.complete("Hello", task_type="chat").engine == "PNG"
