@@ -4,6 +4,7 @@ import os
 import threading
 
 from tests.simulated import Reply, Tokens
+from tests.world import eventually
 
 PRICE = {"input": 1, "output": 10}
 """A reply of 10 and 999 tokens then costs one cent."""
@@ -41,6 +42,13 @@ def gate(world):
 
 def open_holds(world):
     return world.json("ledger")["holds"]
+
+
+def until_one_is_held(world):
+    def is_held():
+        assert open_holds(world) == 1
+
+    eventually(is_held)
 
 
 def other_machine(world, name, *, clock_ahead=0, lease=60):

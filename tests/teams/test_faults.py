@@ -12,7 +12,7 @@ from contextlib import suppress
 import httpx
 
 from tests.simulated import Reply
-from tests.teams.team import CENT, billed, open_holds, other_machine, small_world
+from tests.teams.team import CENT, billed, open_holds, other_machine, small_world, until_one_is_held
 from tests.world import dollars, eventually
 
 DAY = 86_400
@@ -114,15 +114,12 @@ def test_the_cap_and_the_books_survive_a_kill_a_freeze_and_a_crash_of_the_databa
     def reached(count):
         assert len(provider.calls) >= count
 
-    def only_the_long_call_is_held():
-        assert open_holds(world) == 1
-
     with ThreadPoolExecutor() as pool:
         long_answer = threading.Event()
         world.second_claude.default = Reply(gate=long_answer)
         long_call = pool.submit(steady.messages, "long", "FREE", {"x-route-session": "long"})
         try:
-            eventually(only_the_long_call_is_held)
+            until_one_is_held(world)
             with Load(nodes) as load:
                 # Each fault strikes while the nodes compete for a fresh 30 cents.
                 for fault in (kill, freeze, crash):
@@ -138,7 +135,7 @@ def test_the_cap_and_the_books_survive_a_kill_a_freeze_and_a_crash_of_the_databa
                     load.until(402, alive)
                     assert billed(provider) <= dollars(cents / 100)
             assert {status for seen in load.statuses.values() for status in seen} <= {200, 402, 429, 503}
-            eventually(only_the_long_call_is_held)
+            until_one_is_held(world)
             assert "long" not in {call.session for call in world.calls()}
         finally:
             long_answer.set()

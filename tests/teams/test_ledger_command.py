@@ -5,8 +5,7 @@ from contextlib import closing
 import pytest
 
 from router.store import transfer
-from tests.teams.team import gate, new_key, open_holds, small_world
-from tests.world import eventually
+from tests.teams.team import gate, new_key, small_world, until_one_is_held
 
 
 @pytest.fixture
@@ -45,13 +44,10 @@ def test_one_step_carries_everything_to_postgresql(world, database):
 def test_a_proxy_left_on_the_old_ledger_spends_no_more(world, database):
     proxy, answer = small_world(world).serve(), gate(world)
 
-    def is_held():
-        assert open_holds(world) == 1
-
     with ThreadPoolExecutor() as pool:
         try:
             pool.submit(proxy.messages, model="PNC")
-            eventually(is_held)
+            until_one_is_held(world)
             world.configure(ledger=database)
             assert "in flight" in world.route("ledger", "move", status=1).output
         finally:

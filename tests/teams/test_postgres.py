@@ -15,7 +15,7 @@ from router.store import postgres as driver
 from router.store.ledger import open_ledger
 from router.store.migrations import FORMAT
 from router.store.pipeline import Pipeline
-from tests.teams.team import billed, gate, new_key, open_holds, small_world
+from tests.teams.team import billed, gate, new_key, open_holds, small_world, until_one_is_held
 from tests.world import dollars, eventually
 
 pytestmark = pytest.mark.usefixtures("postgres_ledger")
@@ -181,13 +181,10 @@ def test_a_paused_budget_stays_paused_in_an_outage(world, postgres):
 def test_leases_that_ran_out_while_the_database_was_down_get_time_to_be_renewed(world, postgres):
     proxy, answer = small_world(world).serve(), gate(world)
 
-    def is_held():
-        assert open_holds(world) == 1
-
     with ThreadPoolExecutor() as pool:
         pool.submit(proxy.messages, model="PNC")
         try:
-            eventually(is_held)
+            until_one_is_held(world)
             postgres.stop("fast")
             postgres.start()
             with world.books() as books, books.writing():

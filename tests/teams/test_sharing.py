@@ -13,7 +13,7 @@ from router.desk.clerk import Clerk
 from router.store import journal, scopes
 from router.types import DAY, Call
 from tests.simulated import Reply
-from tests.teams.team import open_holds, small_world
+from tests.teams.team import small_world, until_one_is_held
 from tests.world import eventually
 
 pytestmark = pytest.mark.usefixtures("any_ledger")
@@ -98,16 +98,13 @@ def test_a_waiting_call_is_let_in_by_another_nodes_settlement(world):
     (one, other), answer = (world.serve(), world.serve()), threading.Event()
     world.claude.script(Reply(gate=answer))
 
-    def is_held():
-        assert open_holds(world) == 1
-
     def is_waiting():
         assert other.gateway.desk._lines.promised
 
     with ThreadPoolExecutor() as pool:
         try:
             pool.submit(one.messages, model="PNC")
-            eventually(is_held)
+            until_one_is_held(world)
             waiting = pool.submit(other.messages, model="PNC")
             eventually(is_waiting)
         finally:

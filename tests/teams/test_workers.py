@@ -5,7 +5,7 @@ import httpx
 import psutil
 import pytest
 
-from tests.teams.team import billed, gate, open_holds, small_world
+from tests.teams.team import billed, gate, small_world, until_one_is_held
 from tests.world import dollars, eventually
 
 
@@ -55,9 +55,6 @@ def test_workers_share_one_port_one_cap_and_one_set_of_metrics(world, any_ledger
 def test_however_the_supervisor_ends_its_workers_finish_their_calls_and_follow(world, proxy, end):
     workers, answer = workers_of(proxy), gate(world)
 
-    def is_held():
-        assert open_holds(world) == 1
-
     def port_is_closed():
         try:
             httpx.get(f"{proxy.url}/health")
@@ -71,7 +68,7 @@ def test_however_the_supervisor_ends_its_workers_finish_their_calls_and_follow(w
     with ThreadPoolExecutor() as pool:
         try:
             in_flight = pool.submit(proxy.messages, model="PNC")
-            eventually(is_held)
+            until_one_is_held(world)
             getattr(proxy.process, end)()
             eventually(port_is_closed)
         finally:
