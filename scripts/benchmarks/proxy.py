@@ -25,6 +25,7 @@ TARGETS = {
     ("Ferro", "relayed"): {"large": 3, "turn": 2},
 }
 OURS = "budget-router"
+FEW_CHUNKS = 5
 
 
 def _some(name, choices, help):
@@ -107,15 +108,17 @@ def _show_first_tokens(paths, samples):
     """One request at a time, so that this is the wait which a gateway adds, and not a queue."""
     rows = []
     with Stage() as stage:
-        # Its first chunk comes as soon, and the others need not be waited for.
-        providers = stage.providers("--gap=0")
+        providers = stage.providers(f"--chunks={FEW_CHUNKS}")
         for path in paths:
             name = PROVIDERS[path]
             settings = engine(name, providers[name])
             servers = [stage.proxy({"paid": settings}), *(start(stage, settings) for start in RIVALS[path])]
             figures = {server.name: [] for server in servers}
             for prompts in (questions, turns):
-                callers = [Caller(server, "chat", server.model, True, prompts, 1) for server in servers]
+                callers = [
+                    Caller(server, "chat", server.model, True, prompts, 1, chunks=FEW_CHUNKS)
+                    for server in servers
+                ]
                 direct = _direct(name, providers[name], settings["model"].partition("/")[2], prompts)
                 uvloop.run(_sample([direct, *callers], samples))
                 floor = statistics.median(direct.first_tokens)
@@ -133,7 +136,7 @@ def _direct(name, provider, model, prompts):
     key = provider["key"]
     format, headers = ("chat", {}) if name == "openai" else ("messages", {"x-api-key": key})
     headers["authorization"] = f"Bearer {key}"
-    return Caller(SimpleNamespace(url=provider["url"]), format, model, True, prompts, 1, headers)
+    return Caller(SimpleNamespace(url=provider["url"]), format, model, True, prompts, 1, headers, FEW_CHUNKS)
 
 
 async def _sample(callers, samples):

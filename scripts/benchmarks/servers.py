@@ -46,7 +46,7 @@ class Server:
         self.process = psutil.Process(process.pid)
         began = time.perf_counter()
         while not _is_healthy(port):
-            if process.poll() is not None or time.perf_counter() > began + 180:
+            if process.poll() is not None or time.perf_counter() > began + 600:
                 raise click.ClickException(f"{name} did not start:\n{self.last_words()}")
             time.sleep(0.01)
         self.start_seconds, self.start_cpu = time.perf_counter() - began, self.cpu()

@@ -96,9 +96,8 @@ async def _stalled_reader(stage):
 async def _soak(stage, seconds):
     dice, outcomes, answered = random.Random(0), Counter(), set()
     providers = {"anthropic": stage.enter_context(Anthropic()), "openai": stage.enter_context(OpenAI())}
-    for provider in providers.values():
-        provider.default = lambda request: dice.choice(TROUBLES) if dice.random() < 0.05 else USUAL
-    server = stage.proxy({name: _engine(name, provider) for name, provider in providers.items()})
+    # An unstreamed call is heard out after its client leaves, so a stalled one lasts as long as the timeout.
+    server = stage.proxy({name: _engine(name, one) | {"timeout": "10s"} for name, one in providers.items()})
     kinds = [
         (server.url + path_of(format, model, stream), prompts(format, model, stream))
         for format in FORMATS
@@ -116,7 +115,6 @@ async def _soak(stage, seconds):
                         answered.add(reply.headers["x-route-call"])
                     await reply.read()
             outcomes["answered" if reply.ok else "errors"] += 1
-            _require(reply.status != 500, f"The proxy failed:\n{server.last_words()}")
         except TimeoutError:
             outcomes["cancelled"] += 1
         except aiohttp.ClientPayloadError:
@@ -135,8 +133,11 @@ async def _soak(stage, seconds):
 
     click.echo("Four formats to two providers, of whose replies one in twenty goes wrong")
     click.echo(f"{'Seconds':>7}{'Answered':>11}{'Cancelled':>11}{'Errors':>11}{'MB':>7}{'Sockets':>9}")
-    began = time.monotonic()
     async with new_session() as session:
+        await Caller(server, "chat", "anthropic", False, questions, 1).run(session, 0)  # Loads litellm.
+        for provider in providers.values():
+            provider.default = lambda request: dice.choice(TROUBLES) if dice.random() < 0.05 else USUAL
+        began = time.monotonic()
         calling = asyncio.gather(*(keep_calling() for _ in range(2 * CONNECTIONS)))
         while (await asyncio.wait([calling], timeout=seconds / 20))[1]:
             report()
@@ -146,6 +147,8 @@ async def _soak(stage, seconds):
             while server.ledger("SELECT id FROM holds") or any(p.open_streams for p in providers.values()):
                 await asyncio.sleep(0.2)
     report()
+    _, crashed, trace = (server.home / "log").read_text().partition("Traceback")
+    _require(not crashed, f"The proxy met an error that it did not expect:\n{trace[:3000]}")
     _require(not server.ledger("SELECT id FROM holds"), "Holds were left in the ledger.")
     _require(not any(p.open_streams for p in providers.values()), "Streams were left open at a provider.")
     missing = answered - {row[0] for row in server.ledger("SELECT id FROM calls")}

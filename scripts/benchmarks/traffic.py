@@ -47,6 +47,7 @@ class Caller:
     """`questions` or `turns`."""
     connections: int = CONNECTIONS
     headers: dict = field(default_factory=dict)
+    chunks: int = CHUNKS
     calls: list = field(default_factory=list)
     """The proxy's id of every call, measured or not."""
     first_tokens: list = field(default_factory=list)
@@ -92,19 +93,18 @@ class Caller:
                 received += data
                 if first is None and FIRST_TOKEN in received:
                     first = time.perf_counter() - began
-        if reply.status != 200 or not is_right(self.format, self.stream, received):
+        if reply.status != 200 or not self._is_right(received):
             raise WrongReply(f"{self.url} gave {reply.status}: {received[-600:].decode(errors='replace')}")
         self.calls.append(reply.headers.get("x-route-call"))
         if self.stream:
             self.first_tokens.append(first)
 
-
-def is_right(format, stream, received):
-    if not stream:
-        return _whole_text(format, msgspec.json.decode(received)).startswith("Hello from ")
-    events = [msgspec.json.decode(line[6:]) for line in received.splitlines() if line.startswith(b"data: {")]
-    text = "".join(_new_text(format, event) or "" for event in events)
-    return text == "tok " * CHUNKS and ENDINGS[format] in received
+    def _is_right(self, received):
+        if not self.stream:
+            return _whole_text(self.format, msgspec.json.decode(received)).startswith("Hello from ")
+        events = [line[6:] for line in received.splitlines() if line.startswith(b"data: {")]
+        text = "".join(_new_text(self.format, msgspec.json.decode(event)) or "" for event in events)
+        return text == "tok " * self.chunks and ENDINGS[self.format] in received
 
 
 def _whole_text(format, reply):
