@@ -162,7 +162,11 @@ def _show(result: "Imported", path: Path, as_json: bool) -> None:
         days = dict.fromkeys(
             f"{to_datetime(at).astimezone(local_zone()):%Y-%m-%d}" for at in (result.first, result.last)
         )
-        listed = f" ({format_usd(result.list_cost)} at list price)" if result.list_cost > result.cost else ""
+        listed = (
+            f" ({format_usd(result.list_cost)} at list price)"
+            if format_usd(result.list_cost) != format_usd(result.cost)
+            else ""
+        )
         calls = f"{result.added:,} call{'s' * (result.added != 1)}"
         click.echo(f"Imported {calls} from {' to '.join(days)}, costing {format_usd(result.cost)}{listed}.")
     if result.skipped:

@@ -97,8 +97,9 @@ class LogReader:
         return read_time(written, self._dates)
 
     def _priced(self, row: dict[str, Any], at: Micros, labels: Labels, counts: list[int]) -> Call:
-        if not any(name in row for name in COUNTS):
-            raise ValueError("it has no token counts; give input_tokens and output_tokens")
+        for name in ("input_tokens", "output_tokens"):
+            if name not in row:
+                raise ValueError(f"it has no {name}; give the count, or 0")
         plain, output, read, written, long = counts
         usage = Usage(
             input=plain, output=output, cache_read=read, cache_write=written - long, cache_write_long=long

@@ -91,7 +91,7 @@ def test_a_running_proxy_obeys_an_import_at_once(world, load):
         (row(seconds=1e12 * 9.9), "seconds"),
         (row(session_id=["a"]), "give text"),
         (row(AFTERNOON + 1, id="call_a"), "line 1 has the same id"),
-        ({"timestamp": iso(AFTERNOON), "engine": "PNC"}, "no token counts"),
+        (row(input_tokens=None), "no input_tokens"),
         ([1], "JSON object"),
     ],
 )
