@@ -1,6 +1,6 @@
 """Translation between wire formats, by litellm's transformers over our own connections.
 
-    client's format -> Chat -> provider's format      formats/, conversation.py, providers/
+    client's format -> Chat -> provider's format      formats/, conversation.py, steps.py, providers/
     client's format <- Chat <- provider's format      answer.py
 
 litellm's top-level calls add logging, retries and a stream wrapper that cost several times the translation,
@@ -9,6 +9,7 @@ and hide the provider's bytes. They are kept for providers with no dialect here,
 Importing this package imports litellm, which takes seconds: do it in a thread.
 """
 
+import gc
 import logging
 import os
 import warnings
@@ -19,7 +20,16 @@ os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
 os.environ["LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS"] = "True"
 os.environ["LITELLM_MODE"] = "PRODUCTION"
 
-import litellm
+# Looking for garbage among all that litellm builds would add a third to the wait. It is then set aside for
+# good, or each full collection would walk it, and stop the event loop while it did.
+_collecting = gc.isenabled()
+gc.disable()
+try:
+    import litellm
+finally:
+    gc.freeze()
+    if _collecting:
+        gc.enable()
 
 litellm.disable_hf_tokenizer_download = True
 litellm.suppress_debug_info = True

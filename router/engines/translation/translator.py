@@ -1,7 +1,6 @@
 """One translated call, from the client's request to the client's answer."""
 
 import asyncio
-import gc
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, contextmanager
@@ -25,18 +24,19 @@ from router.engines.translation.formats.base import ClientFormat
 from router.engines.translation.providers import provider_for
 from router.engines.translation.providers.base import Provider
 from router.engines.translation.shapes import Json, Uncarried
+from router.engines.translation.steps import TURNS, Steps
 from router.errors import EngineFailure, FailureKind
 from router.types import Format
 
 _LARGE_REQUEST_BYTES = 2**19
 _LONGEST_QUOTE = 300
-_SIGNED_TURNS: dict[Format, str] = {"messages": "messages", "gemini": "contents", "responses": "input"}
 
 
 class Translator:
     def __init__(self, relay: Relay) -> None:
         self._relay = relay
         self._windows = Windows()
+        self._steps = Steps()
         self._pairs: set[tuple[Format, str]] = set()
         self._distrusted: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
 
@@ -44,7 +44,7 @@ class Translator:
         if attempt.request.format == "embeddings":
             return await self._embed(attempt)
         with _reading_request(attempt):
-            client, provider, body = await _translate(attempt, in_thread=self._is_slow(attempt))
+            client, provider, body = await _translate(attempt, self._steps, in_thread=self._is_slow(attempt))
         attempt.reading.reply_id = client.id
         answer = Answer(provider, client)
         if attempt.request.stream:
@@ -120,11 +120,12 @@ class Translator:
 
     def _unsign(self, provider: Provider, body: Json, *, refused: bool) -> bool:
         """Takes out the signatures that this model has refused, and says whether there were any."""
-        offer, name = provider.attempt.offer, _SIGNED_TURNS.get(provider.format)
+        offer, name = provider.attempt.offer, TURNS.get(provider.format)
         distrusted = self._distrusted[offer.engine.name, offer.model]
         if not (name and (refused or distrusted)):
             return False
-        cleaner, given = Cleaner(offer, distrusted, trust_nothing=refused), body[name]
+        cleaner = Cleaner(offer, distrusted, trust_nothing=refused)
+        given = json.decode(json.encode(body[name]))  # Earlier steps are encoded already.
         body[name] = [kept for turn in given if (kept := cleaner.turn(provider.format, turn))]
         return bool(body[name] != given)
 
@@ -150,11 +151,13 @@ class Translator:
             return _json_reply(json.encode(embeddings.answer(attempt, asked, reply)))
 
 
-async def _translate(attempt: Attempt, *, in_thread: bool) -> tuple[ClientFormat, Provider, Json]:
+async def _translate(
+    attempt: Attempt, steps: Steps, *, in_thread: bool
+) -> tuple[ClientFormat, Provider, Json]:
     run: Callable[..., Any] = asyncio.to_thread if in_thread else _at_once
     client, provider, messages, settings = await run(_read, attempt)
     messages = await links.inline(messages, provider)
-    return client, provider, await run(provider.request, messages, settings)
+    return client, provider, await run(steps.request, provider, messages, settings)
 
 
 async def _at_once(work: Callable[..., Any], /, *arguments: Any) -> Any:
@@ -204,7 +207,3 @@ def _failure(attempt: Attempt, problem: str, error: Exception, kind: FailureKind
     said = f"no field {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
     said = failures.scrub(said, failures.secrets_of(attempt))[:_LONGEST_QUOTE]
     return EngineFailure(f"{problem} ({said})", kind, status=400 if kind == "client" else 502)
-
-
-# Each full collection would otherwise walk all of litellm, and stop the event loop while it did.
-gc.freeze()
