@@ -42,6 +42,8 @@ def litellm(stage, engine):
         "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
         "LITELLM_MODE": "PRODUCTION",
         "LITELLM_LOG": "ERROR",
+        # Every simulated chunk is the same word, which it would take for a model in a loop.
+        "REPEATED_STREAMING_CHUNK_LIMIT": "1000",
     }
     options = ["--config", "config.yaml", "--host", "127.0.0.1", "--port", "{port}"]
     return stage.start("LiteLLM proxy", [_program("litellm", LITELLM), *options], home, environ)

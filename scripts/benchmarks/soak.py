@@ -147,8 +147,6 @@ async def _soak(stage, seconds):
             while server.ledger("SELECT id FROM holds") or any(p.open_streams for p in providers.values()):
                 await asyncio.sleep(0.2)
     report()
-    _, crashed, trace = (server.home / "log").read_text().partition("Traceback")
-    _require(not crashed, f"The proxy met an error that it did not expect:\n{trace[:3000]}")
     _require(not server.ledger("SELECT id FROM holds"), "Holds were left in the ledger.")
     _require(not any(p.open_streams for p in providers.values()), "Streams were left open at a provider.")
     missing = answered - {row[0] for row in server.ledger("SELECT id FROM calls")}
@@ -157,3 +155,5 @@ async def _soak(stage, seconds):
     click.echo(
         f"No hold or stream is left. Booked: {', '.join(f'{n:,} {outcome}' for outcome, n in booked)}."
     )
+    before, crashed, trace = (server.home / "log").read_text().partition("Traceback")
+    _require(not crashed, f"The proxy logged an error:\n{before[-400:]}{crashed}{trace[:3000]}")

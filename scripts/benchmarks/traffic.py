@@ -31,7 +31,9 @@ class WrongReply(click.ClickException):
 
 
 def new_session():
-    connector, timeout = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(total=300)
+    # uvicorn closes a connection that has been idle for five seconds, perhaps just as it is used.
+    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=2)
+    timeout = aiohttp.ClientTimeout(total=300)
     return aiohttp.ClientSession(connector=connector, timeout=timeout, headers=HEADERS)
 
 
