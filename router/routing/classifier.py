@@ -26,7 +26,7 @@ TYPICAL: dict[TaskType, tuple[float, int]] = {
     "writing": (0.20, 500),
     "general": (0.20, 300),
 }
-"""Difficulty and output tokens to start from. Assumed: the measured outcomes are nearly all exam questions."""
+"""Difficulty and output tokens to start from. Assumed, since nearly all measured outcomes are exams."""
 _TYPICAL = np.array([(TYPICAL[task][0], math.log(TYPICAL[task][1])) for task in TASK_TYPES], np.float32)
 
 LIGHT_TASKS: tuple[TaskType, ...] = ("classification", "extraction", "summarization", "translation", "chat")
@@ -41,7 +41,7 @@ _MOST_OUTPUT_TOKENS = 32_000
 
 
 class Weights(msgspec.Struct, frozen=True):
-    """Where a shape ends in 14, that is a score for each task type, then difficulty, then log output tokens."""
+    """The 14 columns are a score for each task type, then difficulty, then log output tokens."""
 
     words: list[str]
     units: NDArray[np.uint8]
@@ -74,7 +74,7 @@ class Classifier:
 
     def assess(self, text: str) -> Assessment:
         reading = self.read(text)
-        task = _choose(reading)
+        task = self._choose(text, reading)
         return Assessment(task, min(1.0, max(0.0, reading.difficulty)), _output_tokens(text, task, reading))
 
     def read(self, text: str) -> Reading:
@@ -100,21 +100,24 @@ class Classifier:
         difficulty += float(traits[:, 1].sum()) / count
         return Reading(chances, difficulty, log_tokens, float(attention @ traits[:, 2]))
 
+    def _choose(self, text: str, reading: Reading) -> TaskType:
+        chances = reading.chances
+        best = int(chances.argmax())
+        if _LIGHT[best]:
+            light = float(chances @ _LIGHT)
+            needed = _SURE_OF_LIGHT + (_SURE_OF_LIGHT_IF_FOREIGN - _SURE_OF_LIGHT) * reading.foreign
+            # Attention drifts to an English paste when the instruction beside it means nothing.
+            if light >= _SURE_OF_LIGHT_IF_FOREIGN or (
+                light >= needed and not self._vocabulary.misses_an_end(text)
+            ):
+                return TASK_TYPES[best]
+            best = int((chances * (1 - _LIGHT)).argmax())
+        return TASK_TYPES[best] if chances[best] >= _SURE else "general"
+
     def _ngrams(self, table: int, rows: list[int]) -> Floats:
         buckets = features.buckets(rows)
         total: Floats = self._weights.ngrams[table].take(buckets, 0).sum(0, np.float32)
         return total * len(buckets) ** -0.5
-
-
-def _choose(reading: Reading) -> TaskType:
-    chances = reading.chances
-    best = int(chances.argmax())
-    if _LIGHT[best]:
-        needed = _SURE_OF_LIGHT + (_SURE_OF_LIGHT_IF_FOREIGN - _SURE_OF_LIGHT) * reading.foreign
-        if chances @ _LIGHT >= needed:
-            return TASK_TYPES[best]
-        best = int((chances * (1 - _LIGHT)).argmax())
-    return TASK_TYPES[best] if chances[best] >= _SURE else "general"
 
 
 def _output_tokens(text: str, task: TaskType, reading: Reading) -> int:

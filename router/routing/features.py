@@ -24,13 +24,13 @@ UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 """Scripts in which one run of letters holds several words: Thai, Japanese, Chinese, Korean."""
 _UNSPACED_RUN = re.compile(f"[{UNSPACED}]")
 # Indic words are matched by range, because Python counts their vowel signs as punctuation.
-_TOKEN = re.compile(rf"[{UNSPACED}]+|[\u0900-\u0963\u0970-\u0dff]+|[^\W\d_{UNSPACED}]+|\d+|\n\s*|\S")
+_TOKEN = re.compile(rf"[{UNSPACED}]{{1,16}}|[\u0900-\u0963\u0970-\u0dff]+|[^\W\d_{UNSPACED}]+|\d+|\n\s*|\S")
 
 BUCKETS = 32_749  # a prime
 
 
 def tokenize(text: str) -> list[str]:
-    return _TOKEN.findall(unicodedata.normalize("NFKC", text).lower())
+    return _TOKEN.findall(unicodedata.normalize("NFC", text).lower())
 
 
 class Vocabulary:
@@ -40,33 +40,42 @@ class Vocabulary:
     def read(self, text: str) -> list[int]:
         """The rows of the prompt's first and last words, between two `EDGE` marks."""
         if len(text) <= _HEAD_CHARACTERS + _TAIL_CHARACTERS:
-            head = tail = tokenize(text.strip())
-            if len(head) <= HEAD_WORDS + TAIL_WORDS:
-                rows = self._look_up(head)
-                if len(rows) > HEAD_WORDS + TAIL_WORDS:
-                    rows[HEAD_WORDS:-TAIL_WORDS] = [GAP]
-                return [EDGE, *rows, EDGE]
+            tokens = tokenize(text.strip())
         else:
-            head = tokenize(text[:_MOST_PADDING].lstrip()[:_HEAD_CHARACTERS])
-            tail = tokenize(text[-_MOST_PADDING:].rstrip()[-_TAIL_CHARACTERS:])
-        first = self._look_up(head[:HEAD_WORDS])[:HEAD_WORDS]
-        last = self._look_up(tail[-TAIL_WORDS:])[-TAIL_WORDS:]
-        return [EDGE, *first, GAP, *last, EDGE]
+            tokens = tokenize(text[:_MOST_PADDING].lstrip()[:_HEAD_CHARACTERS])
+            tokens += ["<gap>", *tokenize(text[-_MOST_PADDING:].rstrip()[-_TAIL_CHARACTERS:])]
+        unread = iter(tokens)
+        head: list[int] = []
+        for token in unread:
+            head += self._look_up(token)
+            if len(head) >= HEAD_WORDS:
+                break
+        tail: list[int] = []
+        for token in reversed(list(unread)):
+            tail[:0] = self._look_up(token)
+            if len(tail) > TAIL_WORDS:
+                tail[:-TAIL_WORDS] = [GAP]
+                break
+        return [EDGE, *head[:HEAD_WORDS], *tail, EDGE]
 
-    def _look_up(self, tokens: list[str]) -> list[int]:
-        rows: list[int] = []
-        for token in tokens:
-            if row := self._rows.get(token):
-                rows.append(row)
-            elif token[0] == "\n":
-                rows.append(LINE)
-            elif token.isdigit():
-                rows.append(NUMBER)
-            elif _UNSPACED_RUN.match(token):
-                rows += self._split(token)
-            else:
-                rows.append(self._stem(token))
-        return rows
+    def misses_an_end(self, text: str) -> bool:
+        """Whether most of the opening or closing words are unlisted, and so were read by guesswork."""
+        opening = text[:_MOST_PADDING].lstrip()[:60].partition("\n")[0]
+        closing = text[-_MOST_PADDING:].rstrip()[-60:].rpartition("\n")[2]
+        for line in (opening, closing):
+            words = [token for token in tokenize(line) if token.isalpha() and not _UNSPACED_RUN.match(token)]
+            if sum(word not in self._rows for word in words) > max(2, len(words) / 2):
+                return True
+        return False
+
+    def _look_up(self, token: str) -> list[int]:
+        if row := self._rows.get(token):
+            return [row]
+        if token[0] == "\n":
+            return [LINE]
+        if token.isdigit():
+            return [NUMBER]
+        return self._split(token) if _UNSPACED_RUN.match(token) else [self._stem(token)]
 
     def _stem(self, word: str) -> int:
         """An unlisted word counts as its longest listed beginning."""
@@ -78,7 +87,7 @@ class Vocabulary:
     def _split(self, run: str) -> list[int]:
         rows, start = [], 0
         while start < len(run):
-            for end in range(start + LONGEST_UNSPACED_WORD, start, -1):
+            for end in range(min(start + LONGEST_UNSPACED_WORD, len(run)), start, -1):
                 if row := self._rows.get(run[start:end], UNKNOWN):
                     break
             rows.append(row)
@@ -98,5 +107,5 @@ def buckets(rows: list[int]) -> list[int]:
 
 
 def size(text: str) -> float:
-    """Longer questions are harder, up to a point: past it, the rest is pasted material."""
-    return math.log1p(min(len(text), 2000))
+    """Longer questions are harder, within bounds: a terse one can be hard, and a huge one is pasted."""
+    return math.log(80 + min(len(text), 2000))

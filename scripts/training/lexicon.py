@@ -35,6 +35,8 @@ class Lexicon(msgspec.Struct, frozen=True):
     """1 for a word that is not common in the public prompts, which are nearly all English."""
     neighbours: torch.Tensor
     """The rows nearest in meaning to each common word, in any language."""
+    glosses: list[dict[int, int]]
+    """Rough word-for-word translations of the common words, each into one script."""
 
 
 def build_lexicon(corpus: Corpus) -> Lexicon:
@@ -56,7 +58,9 @@ def build_lexicon(corpus: Corpus) -> Lexicon:
     vectors = np.vstack([np.zeros((marks, DIMENSIONS), np.float32), vectors])
     foreign = np.array([0] * marks + [public[word] < 4 or not word.isascii() for word in words], np.float32)
     foreign[features.UNKNOWN] = 1
-    return Lexicon([*features.MARKS, *words], vectors, foreign, _neighbours(vectors))
+    words = [*features.MARKS, *words]
+    neighbours = _nearest(vectors, list(range(len(words))), 25)[:, 1:]
+    return Lexicon(words, vectors, foreign, neighbours, _glosses(words, vectors, foreign))
 
 
 def embed(words: list[str]) -> Floats:
@@ -101,6 +105,19 @@ def _reduce(vectors: Floats, importance: Floats) -> Floats:
     return reduced / reduced[:COMMON_WORDS].std()
 
 
-def _neighbours(vectors: Floats) -> torch.Tensor:
+def _glosses(words: list[str], vectors: Floats, foreign: Floats) -> list[dict[int, int]]:
+    scripts = [unicodedata.name(word[0], "") if foreign[row] else "" for row, word in enumerate(words)]
+    glosses = []
+    for script, count in {"LATIN": 3, "CYRILLIC": 3, "CJK": 3, "ARABIC": 1, "HANGUL": 1}.items():
+        candidates = [row for row, name in enumerate(scripts) if name.startswith(script)]
+        for rows in _nearest(vectors, candidates, count).T.tolist():
+            glosses.append({row: match for row, match in enumerate(rows) if words[row].isalpha()})
+    return glosses
+
+
+def _nearest(vectors: Floats, candidates: list[int], count: int) -> torch.Tensor:
+    """For each common word, the candidates nearest in meaning."""
     unit = torch.nn.functional.normalize(torch.from_numpy(vectors))
-    return torch.cat([(rows @ unit.T).topk(25).indices[:, 1:] for rows in unit[:COMMON_WORDS].split(500)])
+    among = unit[candidates].T
+    best = torch.cat([(rows @ among).topk(count).indices for rows in unit[:COMMON_WORDS].split(500)])
+    return torch.tensor(candidates)[best]
