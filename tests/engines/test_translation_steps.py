@@ -15,7 +15,6 @@ OFFERS = [
     ("anthropic/claude-haiku-4-5", "messages"),
     ("openai/gpt-6.2-sol", "responses"),
     ("gemini/gemini-3.5-flash-lite", "gemini"),
-    ("ollama_chat/qwen3", "ollama"),
 ]
 NAMES = ("read", "files.write")
 TOOLS = [{"type": "function", "function": {"name": name}} for name in NAMES]

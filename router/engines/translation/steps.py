@@ -15,13 +15,8 @@ from router.engines.translation.providers.base import Provider
 from router.engines.translation.shapes import Json
 from router.types import Format
 
-TURNS: dict[Format, str] = {
-    "messages": "messages",
-    "gemini": "contents",
-    "responses": "input",
-    "ollama": "messages",
-}
-"""The field that holds a request's history."""
+TURNS: dict[Format, str] = {"messages": "messages", "gemini": "contents", "responses": "input"}
+"""The field that holds a request's history. For Ollama and Chat, remembering costs as much as converting."""
 MOST_BYTES = 2**25
 _FEWEST_MESSAGES = 12
 _LATEST_STEPS = 2
