@@ -113,6 +113,8 @@ class Request(Struct, kw_only=True):
     """The longest-lived cache entry that it asks for."""
     server_tools: int = 0
     """How many uses of tools that the provider runs and bills, such as web search, it allows."""
+    advisors: tuple[tuple[str, int], ...] = ()
+    """Other models that the provider may consult within the call, and how often each."""
     kept_history: str | None = None
     """The id of history that is not in the body, because a provider keeps it."""
     service_tier: str | None = None

@@ -61,5 +61,9 @@ def session_cap_name(labels: Labels) -> str:
     return f"cap/{labels.session}\n{labels.key or ''}"
 
 
+def tier_name(engine: str) -> str:
+    return f"tier/{engine}"
+
+
 def plan_name(labels: Labels) -> str:
     return f"plan/{labels.key or ''}"

@@ -60,7 +60,8 @@ def _amount(target: Target, text: str) -> int:
     try:
         return amount_parser(target.budget.measure)(text)
     except ValueError as error:
-        raise BadRequest(f"AMOUNT: {error}.") from None
+        unit = target.budget.measure.replace("usd", "dollars").replace("_", " ")
+        raise BadRequest(f"AMOUNT: {error}. {target.title} counts {unit}.") from None
 
 
 @budget.command("set", context_settings=_TAKES_AMOUNTS)

@@ -143,9 +143,11 @@ def read_document(file: Path) -> Value:
         return Value(yaml.compose(text, yaml.CSafeLoader), file)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise SettingsError(
-            f"{file}, line {line}: {error.problem}; check the indentation, quotes and brackets there"
-        ) from None
+        stray = re.search(r"^\s*(//|```)", text, re.MULTILINE)
+        remedy = (
+            f"remove the {stray[1]} lines" if stray else "check the indentation, quotes and brackets there"
+        )
+        raise SettingsError(f"{file}, line {line}: {error.problem}; {remedy}") from None
     except (yaml.YAMLError, UnicodeError):
         raise SettingsError(f"{file}: not text; save it as plain YAML or JSON") from None
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from decimal import Decimal
+from difflib import get_close_matches
 from ipaddress import ip_address
 from typing import Literal, get_args
 from urllib.parse import urlsplit
@@ -84,6 +85,9 @@ def _model(text: str) -> str:
     provider, slash, name = text.strip().partition("/")
     if not (provider and slash and name) or not name.isprintable():
         raise ValueError(f"{text!r} names no provider; write it like anthropic/claude-sonnet-5-6")
+    close = get_close_matches(provider.lower(), (*_FORMATS, "ollama"), cutoff=0.85)
+    if close and provider.lower() not in close and not provider.lower().startswith(f"{close[0]}_"):
+        raise ValueError(f"{provider!r} is not a provider; did you mean {close[0]!r}?")
     return f"{OLLAMA if provider.lower() == 'ollama' else provider.lower()}/{name}"
 
 

@@ -49,7 +49,10 @@ def load_scores(settings: Settings) -> dict[str, Scores]:
 
 
 def _rows(file: Path) -> dict[str, Value]:
-    return {name.lower(): row for name, row in read_document(file).named().items()}
+    document = read_document(file)
+    if not document.named():
+        document.fail("this scores no engine; restore it, or delete it to use the shipped matrix")
+    return {name.lower(): row for name, row in document.named().items()}
 
 
 def _score(text: str) -> float:

@@ -9,13 +9,14 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from router.config.engines import EngineSettings
+from router.config.engines import EngineSettings, Price
 from router.config.settings import Settings
 from router.errors import SettingsError
 from router.pricing.entries import Entry, Unpriced, stated_tariff, table_tariff
 from router.pricing.tariff import FREE, Tariff
 
 Table = dict[str, msgspec.Raw]
+IMPLAUSIBLE_DISCOUNT = 300
 
 
 def bundled_table_file() -> Path:
@@ -72,15 +73,30 @@ class PriceBook:
             self._tariffs[key] = self._find(model, engine)
         return self._tariffs[key]
 
+    def check(self) -> None:
+        """Raises if an engine's own model has no price."""
+        for engine in self._settings.engines.values():
+            for model in filter(None, (engine.model, engine.economy_model)):
+                self.tariff(model, engine)
+
+    def _stated(self, model: str, price: Price, setting: str) -> Tariff:
+        listed = self.entry(model).get("output_cost_per_token")
+        if isinstance(listed, float) and 0 < price["output"] * IMPLAUSIBLE_DISCOUNT < listed * 10**6:
+            raise SettingsError(
+                f"{self._settings.file}: {setting}: prices are USD per million tokens, and this looks per "
+                f"thousand, since {model} lists at {listed * 10**6:g} for output; multiply by 1,000"
+            )
+        return stated_tariff(price, model.partition("/")[0], setting)
+
     def _find(self, model: str, engine: EngineSettings | None) -> Tariff:
-        provider, _, bare = model.partition("/")
+        bare = model.partition("/")[2]
         if engine and engine.engine.billing == "free":
             return FREE
         if engine and engine.price and model == engine.model:
-            return stated_tariff(engine.price, provider, f"engines.{engine.engine.name}.price")
+            return self._stated(model, engine.price, f"engines.{engine.engine.name}.price")
         for name in (model, bare):
             if price := self._settings.prices.get(name.lower()):
-                return stated_tariff(price, provider, f"prices.{name}")
+                return self._stated(model, price, f"prices.{name}")
         entry = self.entry(model)
         try:
             if not entry:

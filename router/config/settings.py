@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Mapping
 from decimal import Decimal
+from difflib import get_close_matches
 from pathlib import Path
 
 from msgspec import Struct
@@ -102,6 +103,8 @@ def _budgets(usual: Value, own: Value) -> list[Budget]:
     for name, value in joined.items():
         if value.is_blank:
             value.fail(f"this is empty; indent its limit under it, or write `{name}: null` to remove it")
+        if not value and name not in usual.named() and get_close_matches(name, usual.named(), cutoff=0.8):
+            value.fail(f"there is no such budget to remove; {suggestion(name, usual.named())}")
     return [read_budget(name, value) for name, value in joined.items() if value]
 
 

@@ -80,7 +80,7 @@ def preview(books: Books, roster: Roster, ticket: Ticket) -> Decision:
 class _Admission:
     def __init__(self, books: Books, roster: Roster, ticket: Ticket, terms: Terms) -> None:
         self._books, self._ticket, self._terms = books, ticket, terms
-        self._now = books.ledger.now
+        self._now, self._prices = books.ledger.now, roster.prices
         self._key = team_key(books.ledger, ticket.caller.labels.key)
         if self._key:
             self._key.check(self._now)
@@ -168,7 +168,9 @@ class _Admission:
             engine = candidate.option.offer.engine
             quotas = self._books.standings.quotas(engine.name)
             limits = [s for s in self.standings if s.budget.hard and engine.billing in s.payers]
-            claim = claim_of(candidate, self._ticket.request, limits + quotas, self._now)
+            claim = claim_of(
+                self._books.ledger, self._prices, candidate, self._ticket.request, limits + quotas
+            )
             if not self._is_within_quota(candidate, claim, quotas):
                 continue
             short = [s for s in limits if claim.amounts[s.budget.measure] > s.left]

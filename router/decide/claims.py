@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from router.booking.terms import tier_name
 from router.budget.limits import Amounts, Standing
-from router.pricing.sizing import worst_case
+from router.config.prices import PriceBook
+from router.errors import BadRequest, SettingsError
+from router.pricing.sizing import with_advice, worst_case
 from router.pricing.tariff import NANO
 from router.routing.options import Candidate
-from router.types import Micros, Request
+from router.store.ledger import Ledger
+from router.types import Request
 
 OUTPUT_SHARE = 16
 """One call's output may hold at most this fraction of what is left, so that others can run beside it."""
@@ -21,20 +25,31 @@ class Claim(NamedTuple):
     cap_lowered: bool
 
 
-def claim_of(candidate: Candidate, request: Request, limits: Sequence[Standing], now: Micros) -> Claim:
+def claim_of(
+    ledger: Ledger, prices: PriceBook, candidate: Candidate, request: Request, limits: Sequence[Standing]
+) -> Claim:
     """`limits` are the hard ones that count this call."""
-    offer = candidate.option.offer
-    wanted = (
-        0 if request.format == "embeddings" else min(request.output_cap or offer.max_output, offer.max_output)
-    )
+    offer, tariff = candidate.option.offer, candidate.option.tariff
+    asked = offer.max_output if request.output_cap is None else max(1, request.output_cap)
+    wanted = 0 if request.format == "embeddings" else min(asked, offer.max_output)
     if offer.engine.billing == "free" and all(
         limit.budget.measure in ("requests", "usd") for limit in limits
     ):
         # Nothing counts its tokens, so it keeps the cap that it came with, or none.
-        cap = wanted if request.output_cap else None
-        return Claim(Amounts(0, candidate.size.likely, 0, 1), 0, cap, False)
+        return Claim(
+            Amounts(0, candidate.size.likely, 0, 1), 0, None if request.output_cap is None else wanted, False
+        )
 
-    worst = worst_case(request, offer, candidate.option.tariff, now, candidate.size)
+    account_tier = ledger.state.get(tier_name(offer.engine.name), str)
+    worst = worst_case(request, offer, tariff, ledger.now, candidate.size, account_tier)
+    for model, uses in request.advisors if offer.engine.provider == "anthropic" else ():
+        try:
+            advisor = prices.tariff(f"anthropic/{model}")
+        except SettingsError:
+            raise BadRequest(
+                f"The advisor {model[:80]!r} has no price; check its name, or add it to `prices`."
+            ) from None
+        worst = with_advice(worst, advisor, uses, ledger.now, candidate.size)
     cap = wanted
     for limit in limits:
         share = limit.room // OUTPUT_SHARE // request.choices
@@ -48,4 +63,4 @@ def claim_of(candidate: Candidate, request: Request, limits: Sequence[Standing],
     cost = worst.cost(output)
     output += worst.uncapped_output_tokens
     amounts = Amounts(cost if offer.engine.billing == "paid" else 0, worst.input_tokens + output, output, 1)
-    return Claim(amounts, cost, cap or None, cap < (request.output_cap or wanted))
+    return Claim(amounts, cost, cap or None, 0 < cap < asked)

@@ -12,7 +12,13 @@ def falls_to(ledger: Ledger, standing: Standing, amount: int) -> Micros | None:
     if not isinstance(standing.window, Rolling):
         return standing.ends_at
     excess = max(1, min(standing.used - amount, standing.used))
-    at = ledger.meters.time_of_total(standing.scope, standing.oldest or 0, standing.budget.measure, excess)
+    # The last call that must age out is found from whichever end of the window is nearer.
+    backwards = excess > standing.used / 2
+    total = standing.used - excess + 1 if backwards else excess
+    measure = standing.budget.measure
+    at = ledger.meters.time_of_total(
+        standing.scope, standing.oldest or 0, measure, total, backwards=backwards
+    )
     return None if at is None or standing.oldest is None else standing.window.end(at)
 
 

@@ -146,9 +146,11 @@ def _shortfall(standing: Standing, needed: int) -> str:
 
 
 def _frees(books: Books, standing: Standing, needed: int) -> str:
-    if needed > (standing.limit or 0):
+    if not standing.limit:
+        return ""
+    if needed > standing.limit:
         return "That is more than its whole limit; ask for fewer output tokens, or send less. "
-    at = falls_to(books.ledger, standing, (standing.limit or 0) - max(needed, 1))
+    at = falls_to(books.ledger, standing, standing.limit - max(needed, 1))
     if at is None:
         return "It does not free up by itself. "
     return f"It frees up in about {roughly(at - books.ledger.now)} ({iso(at)[:16]}Z). "

@@ -16,12 +16,11 @@ from router.decide.candidates import weigh
 from router.decide.roster import Roster
 from router.decide.status import steering_now
 from router.decide.ticket import Decision, Ticket
-from router.dialects import DIALECTS
 from router.errors import BudgetRefusal, Busy, NoEngine
 from router.store import scopes
 from router.store.answers import Answers, Origin
 from router.store.calls import new_id
-from router.types import Call, Mode, Reading, Request
+from router.types import Call, Mode, Request
 
 MOST_ANSWER_BYTES = 4 * 2**20
 _TELLING_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
@@ -121,9 +120,8 @@ def _is_stopped(books: Books, roster: Roster, ticket: Ticket, standings: list[St
 class Copy:
     """An answer as its client gets it, gathered so that it can be kept."""
 
-    def __init__(self, fingerprint: str, request: Request) -> None:
-        self._fingerprint, self._format = fingerprint, request.format
-        self._meter = DIALECTS[request.format].meter(Reading())
+    def __init__(self, fingerprint: str) -> None:
+        self._fingerprint = fingerprint
         self._body: bytearray | None = bytearray()
 
     def add(self, piece: bytes) -> None:
@@ -132,16 +130,10 @@ class Copy:
         else:
             self._body = None
 
-    def ends_with(self, events: bytes) -> bool:
-        """Add these events, and tell if the last is among them. Gemini's streams end only by closing."""
-        self.add(events)
-        self._meter.feed(events)
-        return self._meter.finished and self._format != "gemini"
-
     def keep(self, books: Books, decision: Decision, call: Call) -> None:
         cache = books.settings.cache
         cut_by_budget = decision.cap_lowered and call.output_tokens >= (decision.output_cap or 0)
-        sound = call.outcome == "ok" and not call.estimated and not cut_by_budget and not self._meter.error
+        sound = call.outcome == "ok" and not call.estimated and not cut_by_budget
         if cache and self._body and sound and _reaches(decision.mode, cache.from_mode):
             origin = Origin(
                 at=call.at,

@@ -110,6 +110,9 @@ class Roster:
 
     def _wish(self, model: str, has_login: bool, embeds: bool) -> Wish:
         wish = self._meaning(model.strip(), embeds)
+        named = [option for option in wish.options if wish.exact or option.name in wish.asked]
+        if not embeds and any(option.offer.traits.get("mode") == "embedding" for option in named):
+            raise BadRequest(f"{model[:80]!r} makes embeddings; send it to /v1/embeddings, or use `auto`.")
         return wish._replace(options=tuple(map(self._on_subscription, wish.options))) if has_login else wish
 
     def _on_subscription(self, option: Option) -> Option:
@@ -159,8 +162,11 @@ class Roster:
     def _named(self, engine: EngineSettings, model: str) -> Option:
         try:
             option = self.option(engine, model)
-        except SettingsError as error:
-            raise BadRequest(str(error)) from None
+        except SettingsError:
+            raise BadRequest(
+                f"No price is known for {model[:80]!r} on {engine.engine.name}. Check its name, or add it "
+                "under `prices` in the settings."
+            ) from None
         own = [
             o for o in (*self.options, *self._local_options()) if o.offer.engine.name == engine.engine.name
         ]

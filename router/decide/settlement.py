@@ -6,15 +6,17 @@ from msgspec.structs import replace
 
 from router.booking import Books, health
 from router.booking.rows import priced, seen_usage
+from router.booking.terms import tier_name
 from router.decide.roster import Roster
 from router.decide.ticket import Decision, Ticket
 from router.errors import EngineFailure, SettingsError
 from router.pricing.tariff import Tariff
 from router.store.conversations import Turn, conversation_id, pack
-from router.types import HOUR, MINUTE, Call, Micros, Outcome, Reading, Usage
+from router.types import HOUR, MINUTE, SECOND, Call, Micros, Outcome, Reading, Usage
 
 SHORT_CACHE_LIFE, LONG_CACHE_LIFE = 5 * MINUTE, HOUR
 SMALLEST_CACHED_PROMPT = 1024
+SILENT_TOKENS_A_SECOND = 100
 
 
 class Ending(NamedTuple):
@@ -40,6 +42,7 @@ def settle(books: Books, roster: Roster, ending: Ending) -> Call | None:
         if health.rests(books.ledger):
             health.note_success(books.ledger, health.rest_name(offer, labels))
         _note_turn(books, ending)
+        _note_tier(books, ending)
     elif failure and health.note_failure(books.ledger, health.rest_name(offer, labels), failure):
         books.crossings.alert("engine_down", "warn", f"{offer.engine.name} is resting. {failure}", labels)
     return call
@@ -62,6 +65,10 @@ def _row(roster: Roster, ending: Ending) -> Call:
         usage = seen_usage(
             reading, decision.choice.size.likely, generates=ticket.request.format != "embeddings"
         )
+        if outcome == "cancelled" and not reading.output_bytes:
+            # A model that has said nothing yet has been reasoning, which is billed.
+            thought = min(worst.output_tokens, duration * SILENT_TOKENS_A_SECOND // SECOND)
+            usage = (*usage[:-1], replace(usage[-1], output=max(usage[-1].output, thought)))
     tariffs = [_tariff(roster, decision, part) for part in usage]
     call.estimated = not reading.counted or None in tariffs
     parts = [(part, tariff or decision.option.tariff) for part, tariff in zip(usage, tariffs, strict=True)]
@@ -77,6 +84,15 @@ def _tariff(roster: Roster, decision: Decision, usage: Usage) -> Tariff | None:
         return roster.prices.tariff(f"{offer.engine.provider}/{usage.model}")
     except SettingsError:
         return None
+
+
+def _note_tier(books: Books, ending: Ending) -> None:
+    """An account can be set to a dearer tier than requests ask for, and only its replies show that."""
+    if ending.reading.usage and ending.ticket.request.service_tier in (None, "auto"):
+        name, tier = tier_name(ending.decision.worst_case.engine), ending.reading.usage[0].service_tier
+        tiers = ending.decision.option.tariff.peak_sheet(books.ledger.now).by_tier
+        if tier and tier in tiers and books.ledger.state.get(name, str) != tier:
+            books.ledger.state.put(name, tier)
 
 
 def _note_turn(books: Books, ending: Ending) -> None:

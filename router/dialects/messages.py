@@ -81,8 +81,8 @@ class Messages(Dialect):
         prompt.add_field("system")
         read_turns(prompt)
 
-        # An advisor reads the whole conversation at each use, and so does compaction.
-        passes = sum(tool.uses for tool in hosted if (tool.type or "").startswith("advisor"))
+        # Compaction reads the whole conversation once more.
+        passes = 0
         if management := optional(fields, "context_management", _OPTIONS):
             passes += any((edit.type or "").startswith("compact") for edit in management.edits or ())
         prompt.finish(_SETTINGS, extra_passes=passes)

@@ -19,6 +19,7 @@ _BILLED_APART = ("image_generation", "code_interpreter", "file_search", "openrou
 
 class Tool(Struct, gc=False):
     type: str | None = None
+    model: str | None = None
     max_uses: Annotated[int, Meta(ge=0, le=10_000)] | None = None
     cache_control: CacheMark | None = None
     function: "Tool | None" = None
@@ -52,6 +53,8 @@ def read_tools(prompt: Prompt, raw: Raw | None, where: str = "tools") -> list[To
         if tool.type.startswith(_RUN_BY_PROVIDER):
             hosted.append(tool)
             prompt.request.server_tools += tool.uses
+            if tool.model:
+                prompt.request.advisors += ((tool.model, tool.uses),)
     return hosted
 
 

@@ -11,6 +11,9 @@ TOOL_FRAMING_TOKENS = 1024
 """Providers add instructions of their own to a prompt with tools or an output schema."""
 SERVER_TOOL_INPUT_TOKENS = 20_000
 SERVER_TOOL_OUTPUT_TOKENS = 1_000
+ADVISOR_OUTPUT_TOKENS = 16_384
+THINNEST_BYTES_PER_TOKEN = 6
+"""A lower count means that the provider left something out, which it may not do next time."""
 
 
 class Size(NamedTuple):
@@ -35,7 +38,10 @@ def size_after(parts: list[Part], whole: Size, digests: list[int], counted: int,
     """The size of a prompt whose last version, with these `digests`, the provider has counted."""
     changed = [part for part, digest in zip(parts, digests, strict=False) if part.digest != digest]
     added = size_of(changed + parts[len(digests) :])
-    most = min(whole.most, counted + added.most)
+    # The first part holds the settings by which a provider leaves some of a prompt uncounted.
+    same_settings = parts[0].digest == digests[0]
+    vouched = max(counted, (whole.most - added.most) // THINNEST_BYTES_PER_TOKEN)
+    most = min(whole.most, vouched + added.most) if same_settings else whole.most
     # A moving cache mark rewrites a part or two. More than that is a new history, as after compaction.
     if len(parts) < len(digests) or len(changed) > 3:
         return Size(whole.likely, most)
@@ -63,13 +69,18 @@ class WorstCase(NamedTuple):
         return -(-(self.fixed_cost + capped_output_tokens * self.output_rate) // NANO)
 
 
-def worst_case(request: Request, offer: Offer, tariff: Tariff, at: Micros, size: Size) -> WorstCase:
+def worst_case(
+    request: Request, offer: Offer, tariff: Tariff, at: Micros, size: Size, account_tier: str | None = None
+) -> WorstCase:
+    """`account_tier` is the service tier that the engine has been choosing by itself."""
     framing = TOOL_FRAMING_TOKENS if request.needs else FRAMING_TOKENS
-    tokens = size.most + framing + request.server_tools * SERVER_TOOL_INPUT_TOKENS
+    # Claude reads the whole prompt again after each use of a tool that it runs, and bills each reading.
+    readings = 1 + request.server_tools * (offer.engine.provider == "anthropic")
+    tokens = readings * (size.most + framing) + request.server_tools * SERVER_TOOL_INPUT_TOKENS
     input_rate = output_rate = 0
     # A scheduled price may start while the call runs, and a cheap tier may be refused.
     for sheet in (tariff.peak_sheet(at), tariff.peak_sheet(at + HOUR))[: len(tariff.schedule)]:
-        for tier in {None, request.service_tier}:
+        for tier in {None, request.service_tier, account_tier}:
             rates = sheet.rates(tokens, tier)
             input_rate = max(
                 input_rate,
@@ -85,6 +96,18 @@ def worst_case(request: Request, offer: Offer, tariff: Tariff, at: Micros, size:
     uncapped = request.server_tools * SERVER_TOOL_OUTPUT_TOKENS
     fees = request.server_tools * tariff.per_search + tariff.per_request
     return WorstCase(tokens, uncapped, tokens * input_rate + uncapped * output_rate + fees, output_rate)
+
+
+def with_advice(worst: WorstCase, advisor: Tariff, uses: int, at: Micros, size: Size) -> WorstCase:
+    """An advisor reads the whole prompt at each use, at its own rates, and no output cap binds it."""
+    tokens = size.most + TOOL_FRAMING_TOKENS
+    rates = advisor.peak_sheet(at).rates(tokens, None)
+    cost = tokens * max(rates.input, rates.cache_write_long) + ADVISOR_OUTPUT_TOKENS * rates.output
+    return worst._replace(
+        input_tokens=worst.input_tokens + uses * tokens,
+        uncapped_output_tokens=worst.uncapped_output_tokens + uses * ADVISOR_OUTPUT_TOKENS,
+        fixed_cost=worst.fixed_cost + uses * _scaled(cost, max(advisor.regions.values(), default=1)),
+    )
 
 
 def _may_write_cache(request: Request, offer: Offer) -> bool:

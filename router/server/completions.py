@@ -6,10 +6,10 @@ from functools import partial
 
 from aiohttp import web
 
+from router.answers import attempt_of
 from router.decide.admission import Terms, decide
 from router.decide.ticket import Ticket, open_ticket
 from router.dialects import DIALECTS
-from router.engines import Attempt
 from router.errors import BadRequest, EngineFailure, RouterError
 from router.server.replies import Stream, whole_response
 from router.server.visits import Visit, json_response
@@ -51,14 +51,8 @@ async def count_tokens(format: Format, visit: Visit) -> web.Response:
     tokens = ticket.size.likely
     with suppress(RouterError):
         decision = await desk.look(lambda books: decide(books, desk.roster, ticket, Terms()))
-        offer, tokens = decision.option.offer, decision.choice.size.likely
-        attempt = Attempt(
-            request=ticket.request,
-            offer=offer,
-            output_cap=None,
-            prompt_tokens=tokens,
-            login=ticket.caller.login if offer.engine.billing == "subscription" else None,
-        )
+        tokens, attempt = decision.choice.size.likely, attempt_of(ticket, decision)
+        attempt.output_cap = None
         with suppress(EngineFailure):
             if reply := await visit.gateway.engines.count_tokens(attempt):
                 return web.Response(body=reply.body, content_type="application/json")

@@ -69,8 +69,7 @@ class Meters:
     def count(self, call: Call, sign: int = 1) -> None:
         """Follow a row that was added to `calls`, or with a sign of -1, taken out."""
         self.any_counted = True
-        if sign < 0:
-            self._last_answer = None
+        self._last_answer = None
         amounts, scopes = Amounts.of(call), scopes_of(call)
         self._load(scopes)
         for scope in scopes:
@@ -81,16 +80,18 @@ class Meters:
                         meter.oldest = call.at
                     self.unsaved[scope, span] = meter
 
-    def time_of_total(self, scope: str, since: Micros, measure: Measure, amount: int) -> Micros | None:
+    def time_of_total(
+        self, scope: str, since: Micros, measure: Measure, amount: int, *, backwards: bool
+    ) -> Micros | None:
         """The time of the call with which the calls from `since` on first add up to `amount`."""
-        question = scope, since, measure, amount
+        question = scope, since, measure, amount, backwards
         # A refused agent asks again and again, and the answer may take a walk over many rows.
         if self._last_answer and self._last_answer[0] == question:
             return self._last_answer[1]
         rows, values = rows_of(scope)
         row = self._database.execute(
             f"""SELECT at FROM (
-                    SELECT at, SUM({AMOUNT_SQL[measure]}) OVER (ORDER BY at) AS total
+                    SELECT at, SUM({AMOUNT_SQL[measure]}) OVER (ORDER BY at {"DESC" * backwards}) AS total
                     FROM {rows} AND at >= ?
                 ) AS running WHERE total >= ? LIMIT 1""",
             (*values, since, amount),

@@ -28,6 +28,7 @@ class SQLite:
         self.file, self.name = file, str(file)
         self._clock = clock
         self._connection: sqlite3.Connection | None = None
+        self._identity: int | None = None
 
     def _connect(self) -> sqlite3.Connection:
         make_home(self.file.parent)
@@ -36,6 +37,7 @@ class SQLite:
                 self._create()
             except OSError as error:
                 raise sqlite3.OperationalError(error.strerror) from error
+        self._identity = _identity(self.file)
         self._connection = connection = _open(self.file)
         try:
             if pending_migrations(_format(connection)):
@@ -58,6 +60,9 @@ class SQLite:
                 self.file.hardlink_to(draft.name)
 
     def begin(self, first: Statement, *, write: bool, patient: bool) -> tuple[list[Row], Micros]:
+        # A file that was deleted or replaced stays writable through an open connection, but nobody sees it.
+        if self._identity and self._identity != _identity(self.file):
+            self.close()
         connection = self._connection or self._connect()
         give_up_at = time.monotonic() + (PATIENT_SECONDS if patient else IMPATIENT_SECONDS)
         while True:
@@ -135,6 +140,13 @@ def is_ledger(file: Path) -> bool:
         found.execute("SELECT revision FROM journal, calls LIMIT 0")
         return True
     return False
+
+
+def _identity(file: Path) -> int | None:
+    try:
+        return file.stat().st_ino
+    except OSError:
+        return None
 
 
 def _open(file: Path) -> sqlite3.Connection:
