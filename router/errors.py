@@ -85,6 +85,7 @@ FailureKind = Literal[
     "timeout",  # the request went out, and then nothing came
     "overflow",  # the prompt is longer than this engine takes
     "client",  # the request itself is at fault
+    "unfit",  # this engine cannot be sent the request, though another may: nothing left, and nothing is owed
 ]
 
 
