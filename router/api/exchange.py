@@ -1,6 +1,6 @@
 """One call through the gateway, and its answer put together."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import aclosing, suppress
 from typing import Any
 
@@ -12,6 +12,7 @@ from router.decide.admission import preview
 from router.decide.plain import plain_request, text_of_answer
 from router.decide.ticket import Ticket, decision_json, open_ticket
 from router.desk import Desk
+from router.dialects.meter import data_of
 from router.errors import ConfirmationNeeded, LedgerError, RouterError
 from router.gateway import Answer, Gateway
 from router.store.calls import call_json
@@ -78,8 +79,8 @@ class Exchange:
             self._on_text("")
             async with aclosing(answer.events()) as stream:
                 async for events in stream:
-                    for payload in _payloads(events):
-                        if text := self._take(payload, "delta"):
+                    for payload in map(data_of, events.splitlines()):
+                        if payload.startswith(b"{") and (text := self._take(payload, "delta")):
                             self._on_text(text)
         finally:
             await answer.close()
@@ -106,11 +107,6 @@ def _ending(reply: dict[str, Any]) -> str | None:
     said = (reply.get("candidates") or [reply.get("delta") or reply.get("promptFeedback") or reply])[0]
     reason = said.get("stop_reason") or said.get("finishReason") or said.get("blockReason")
     return _ENDINGS.get(reason.lower(), "content_filter") if reason else None
-
-
-def _payloads(events: bytes) -> Iterator[bytes]:
-    payloads = (line[5:].strip() for line in events.splitlines() if line.startswith(b"data:"))
-    return (payload for payload in payloads if payload.startswith(b"{"))
 
 
 def _text(message: dict[str, Any]) -> str:

@@ -19,7 +19,9 @@ from router.lineup import Lineup
 from router.pricing.money import format_usd
 from router.reports import estimate as estimates
 from router.reports.estimate import ASSUMED_INPUT_TOKENS, Estimate
-from router.reports.plan import MOST_CALLS, Step, parse_tokens, read_plan
+from router.reports.plan import read_plan
+from router.reports.plan_fields import parse_tokens
+from router.reports.steps import MOST_CALLS, Step
 from router.types import MODES, TASK_TYPES, Caller, Labels, Mode, TaskType
 
 MOST_ROWS = 200

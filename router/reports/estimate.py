@@ -19,7 +19,7 @@ from router.errors import BadRequest
 from router.pricing.money import to_usd
 from router.pricing.sizing import Size
 from router.reports.habits import Habits
-from router.reports.plan import Step
+from router.reports.steps import Step
 from router.routing.options import Candidate
 from router.types import MODES, Caller, Labels, Mode, Nanos
 
