@@ -17,13 +17,15 @@ from router.config.budgets import local_zone
 from router.reports.calendar import GRAIN, time_name
 from router.reports.filters import given, last_days, matching
 from router.reports.totals import END_OF_TIME, TIMES, Breakdown, Dimension, Group, Period, Totals
-from router.store.blocks import BLOCK_ROWS, TEXTS, Block, Blocks, Numbers, fill
+from router.store.blocks import BLOCK_ROWS, SESSION_HASHES, TEXTS, Block, Blocks, Numbers, fill
 from router.store.calls import from_row
 from router.store.ledger import Ledger
 from router.types import Call, Labels, Micros
 
 EVERYONE = Labels()
 MEASURES = Totals.__struct_fields__
+RANKS = ("cost", "plan_value", "calls")
+"""What makes one group dearer than another, in order."""
 PROMPT = ("input_tokens", "cache_read_tokens", "cache_create_tokens")
 
 Measure = Callable[[Block], Sequence[Numbers | None]]
@@ -35,6 +37,16 @@ class Slices(NamedTuple):
 
     since: Micros
     length: Micros
+
+
+class _Sessions(NamedTuple):
+    """A dimension: the sessions with these hashes, and one group named `_OTHERS` for all the rest."""
+
+    hashes: Numbers
+
+
+_OTHERS = object()
+_Grouping = Dimension | Slices | _Sessions
 
 
 @contextmanager
@@ -90,17 +102,17 @@ class Selection:
 
     def by(self, *dimensions: Dimension, limit: int | None = None) -> Breakdown:
         """A limit keeps the dearest groups, or the latest if the first dimension is a time."""
-        names, sums = self.sums(dimensions, MEASURES)
+        dearest = self._dearest_sessions(limit) if limit and dimensions == ("session",) else None
+        names, sums = self.sums([dearest[0]] if dearest else dimensions, MEASURES)
         of = dict(zip(MEASURES, sums, strict=True))
         order = np.flatnonzero(of["calls"] + of["failures"])
-        found = len(order)
+        found = dearest[1] if dearest else len(order)
+        if dearest and _OTHERS in names:
+            order = order[order != names.index(_OTHERS)]
         if dimensions and dimensions[0] in TIMES:
             kept = sorted(order.tolist(), key=lambda row: _sortable(names[row]))[-(limit or found) :]
         else:
-            ranks = [of[name] for name in ("cost", "plan_value", "calls")]
-            if limit and found > limit:
-                order = order[ranks[0][order] >= np.partition(ranks[0][order], -limit)[-limit]]
-            kept = order[np.lexsort([-rank[order] for rank in reversed(ranks)])][:limit].tolist()
+            kept = _dearest(order, [of[name] for name in RANKS], limit).tolist()
         shown, total = np.array([row[kept] for row in sums]), np.array([row.sum() for row in sums])
         groups = [
             Group((names[row],) if len(dimensions) == 1 else names[row], Totals(*figures))
@@ -115,7 +127,7 @@ class Selection:
 
     def sums(
         self,
-        dimensions: Sequence[Dimension | Slices],
+        dimensions: Sequence[_Grouping],
         columns: Sequence[str],
         measure: Measure | None = None,
         figures: int = 0,
@@ -129,11 +141,10 @@ class Selection:
         """
         ids: dict[object, int] = defaultdict(count().__next__)
         sums = [np.zeros(1, np.int64) for _ in range(figures or len(columns))]
-        wanted = {"at", *columns, *given(self.labels), *(name for name in TEXTS if name in dimensions)}
-        for block in self.blocks.read(sorted(wanted)):
-            rows = self._rows(block)
-            if rows is None:
-                continue
+        texts = [name for name in TEXTS if name in dimensions]
+        if any(isinstance(dimension, _Sessions) for dimension in dimensions):
+            texts += "session", SESSION_HASHES
+        for block, rows in self._blocks(*columns, *texts):
             measured = measure(block) if measure else _stored(block, columns)
             if sparse:
                 if measured[0] is None:
@@ -151,6 +162,31 @@ class Selection:
                 elif numbers is not None:
                     np.add.at(row, places, numbers[rows])
         return list(ids), [row[: len(ids)] for row in sums]
+
+    def _dearest_sessions(self, limit: int) -> tuple[_Sessions, int] | None:
+        """With how many there are in all. Hashes only pick them: the sums that are shown go by name."""
+        parts = []
+        for block, rows in self._blocks("session", SESSION_HASHES, *RANKS):
+            hashes, codes = block.session_hashes(), block.numbers("session")[rows]
+            part = np.zeros((len(RANKS), len(hashes)), np.int64)
+            for row, name in zip(part, RANKS, strict=True):
+                np.add.at(row, codes, block.numbers(name)[rows])
+            parts.append(np.vstack((hashes, part))[:, np.bincount(codes, minlength=len(hashes)) > 0])
+        if not parts:
+            return None
+        table = np.concatenate(parts, axis=1)
+        parts.clear()
+        order = np.argsort(table[0])
+        hashes = table[0][order]
+        starts = np.flatnonzero(np.concatenate(([True], hashes[1:] != hashes[:-1])))
+        ranks = [np.add.reduceat(row[order], starts) for row in table[1:]]
+        return _Sessions(hashes[starts[_dearest(np.arange(len(starts)), ranks, limit)]]), len(starts)
+
+    def _blocks(self, *columns: str) -> Iterator[tuple[Block, slice | Numbers]]:
+        """Each that has selected calls, with their rows."""
+        for block in self.blocks.read(sorted({"at", *columns, *given(self.labels)})):
+            if (rows := self._rows(block)) is not None:
+                yield block, rows
 
     def _extent(self) -> Period | None:
         sql = f"SELECT at FROM calls WHERE {self._where} ORDER BY at {{}} LIMIT 1"
@@ -173,7 +209,7 @@ class Selection:
         return np.flatnonzero(chosen) + start if chosen.any() else None
 
     def _groups(
-        self, block: Block, dimensions: Sequence[Dimension | Slices], rows: slice | Numbers
+        self, block: Block, dimensions: Sequence[_Grouping], rows: slice | Numbers
     ) -> tuple[Numbers, Sequence[object]]:
         """A code for each row, and what each code names."""
         parts = [self._coded(block, dimension, rows) for dimension in dimensions]
@@ -188,12 +224,16 @@ class Selection:
             zip(*(map(names.__getitem__, at.tolist()) for (_, names), at in each), strict=True)
         )
 
-    def _coded(
-        self, block: Block, dimension: Dimension | Slices, rows: slice | Numbers
-    ) -> tuple[Numbers, list[Any]]:
+    def _coded(self, block: Block, dimension: _Grouping, rows: slice | Numbers) -> tuple[Numbers, list[Any]]:
         if isinstance(dimension, Slices):
             codes = (block.numbers("at")[rows] - dimension.since) // dimension.length
             return codes, list(range(int(codes[-1]) + 1))
+        if isinstance(dimension, _Sessions):
+            wanted = np.flatnonzero(np.isin(block.session_hashes(), dimension.hashes))
+            recoded = np.zeros(len(block.session_hashes()), np.int64)
+            recoded[wanted] = np.arange(1, len(wanted) + 1)
+            named = [block.names("session")[code] for code in wanted.tolist()]
+            return recoded[block.numbers("session")[rows]], [_OTHERS, *named]
         if dimension not in TIMES:
             codes, names = block.numbers(dimension)[rows], block.names(dimension)
             if len(codes) < len(names) * 2 and len(codes) < block.size // 2:
@@ -212,6 +252,17 @@ def prompts_of(block: Block) -> Numbers:
     """The length of each call's prompt, from the columns in PROMPT."""
     plain, read, written = map(block.numbers, PROMPT)
     return plain + read + written
+
+
+def _dearest(rows: Numbers, ranks: Sequence[Numbers], limit: int | None) -> Numbers:
+    """In order. Only those that can be within the limit are sorted."""
+    if limit and len(rows) > limit:
+        first = ranks[0][rows]
+        least = np.partition(first, -limit)[-limit]
+        sure, tied = rows[first > least], rows[first == least]
+        room = limit - len(sure)
+        rows = np.concatenate((sure, _dearest(tied, ranks[1:], room) if ranks[1:] else tied[:room]))
+    return rows[np.lexsort([-rank[rows] for rank in reversed(ranks)])]
 
 
 def _stored(block: Block, columns: Sequence[str]) -> list[Numbers | None]:

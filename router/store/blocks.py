@@ -13,6 +13,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from router.errors import LedgerError
 from router.store.database import Database, Row
@@ -46,6 +47,8 @@ TEXTS = {
     **{name: name for name in ("session", "wave", "project", "agent", "key")},
     "task": "task_type",
 }
+SESSION_HASHES = "session hashes"
+"""A number for each of a block's session names, by which very many are matched without being read."""
 _SELECT = f"SELECT {', '.join((*NUMBERS.values(), *TEXTS.values()))} FROM calls"
 
 Numbers = NDArray[np.int64]
@@ -72,6 +75,9 @@ class Block:
             return np.zeros(self.size, np.int64)
         data = self._packed[name]
         return np.frombuffer(data, f"<i{len(data) // self.size}").astype(np.int64)
+
+    def session_hashes(self) -> Numbers:
+        return np.frombuffer(self._packed[SESSION_HASHES], "<i8")
 
     def has(self, name: str) -> bool:
         """False for a column of zeros."""
@@ -153,9 +159,15 @@ def _make(database: Database, starts: Micros, ends: Micros) -> tuple[Span, Packe
             codes: dict[str | None, int] = defaultdict(count().__next__)
             packed[name] = _pack(np.fromiter(map(codes.__getitem__, values), np.int64, len(rows)))
             packed[f"{name} names"] = msgspec.json.encode(list(codes))
+            if name == "session":
+                packed[SESSION_HASHES] = np.fromiter(map(_hash, codes), "<u8", len(codes)).tobytes()
         else:
             packed[name] = _pack(np.fromiter(values, np.int64, len(rows)))
     return _span(database, rows[0][0], rows[-1][0] + 1), packed
+
+
+def _hash(name: str | None) -> int:
+    return 0 if name is None else xxh3_64_intdigest(name.encode())
 
 
 def _pack(numbers: Numbers) -> bytes:

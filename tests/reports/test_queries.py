@@ -125,3 +125,18 @@ def test_a_report_is_right_while_another_program_holds_the_write_lock(world):
     with closing(sqlite3.connect(world.home / "ledger.sqlite3")) as other:
         other.execute("BEGIN IMMEDIATE")
         assert total(world) == sum(row.cost for row in rows)
+
+
+@pytest.mark.parametrize("limit", [1, 7, 500])
+def test_the_dearest_sessions_are_the_start_of_the_whole_list(world, limit):
+    end = now()
+    free = [call(f"free{n}", end - n * HOUR, session=f"free{n // 3 % 40}", key="bob") for n in range(200)]
+    add(world, [*scattered(300, end), *free])
+    for labels in (Labels(), Labels(key="bob")):
+        with selected(world, labels, days=20) as calls:
+            whole, top = calls.by("session"), calls.by("session", limit=limit)
+        assert set(top.groups) <= set(whole.groups)
+        assert [(t.cost, t.calls) for _, t in top.groups] == [
+            (t.cost, t.calls) for _, t in whole.groups[:limit]
+        ]
+        assert (top.total, top.others) == (whole.total, len(whole.groups[limit:]))
