@@ -3,7 +3,6 @@
 import os
 import weakref
 from collections.abc import Mapping
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
@@ -21,13 +20,13 @@ from router.api.options import (
 from router.api.resources import Resources
 from router.api.results import Call, Completion, Decision, Report, Status
 from router.api.streams import AsyncStream, Stream
+from router.booking import open_books
 from router.decide.recorded import recorded_call
 from router.decide.status import status_json, status_of
 from router.errors import BadRequest
 from router.lineup import Lineup
 from router.reports.totals import DIMENSIONS, Dimension
 from router.store.calls import call_json
-from router.store.ledger import open_ledger
 from router.types import Caller, TaskType, Usage
 
 if TYPE_CHECKING:
@@ -98,6 +97,7 @@ class Router:
 
     def usage(self, days: int = 7, *, by: Dimension = "engine", **labels: Unpack[Labels]) -> Report:
         """The last `days` local days, today included. Only the labels given here narrow it."""
+        from router.reports.importing import finish_imports
         from router.reports.queries import select
         from router.reports.report import report_json, report_of
 
@@ -107,8 +107,10 @@ class Router:
         with self._resources.books() as books:
             settings = books.settings
         # On a connection of its own, so that a long report keeps no other thread waiting.
-        with closing(open_ledger(settings)) as ledger, select(ledger, wanted, days=days) as calls:
-            return Report._of(report_json(report_of(calls, settings, dimension)))
+        with open_books(settings) as books:
+            finish_imports(books)
+            with select(books.ledger, wanted, days=days) as calls:
+                return Report._of(report_json(report_of(calls, settings, dimension)))
 
     @overload
     def complete(

@@ -1,13 +1,12 @@
 """`route advise`."""
 
-from contextlib import closing
-
 import click
 
+from router.booking import open_books
+from router.cli.import_ import finish_stopped_imports
 from router.cli.options import common, labelled, print_json
 from router.cli.periods import parse_days
 from router.config.settings import load_settings
-from router.store.ledger import open_ledger
 from router.types import Labels
 
 
@@ -21,8 +20,10 @@ def advise(days: int, labels: Labels, as_json: bool) -> None:
     from router.reports.queries import select
 
     settings = load_settings()
-    with closing(open_ledger(settings)) as ledger, select(ledger, labels, days=days) as calls:
-        found = advice.advise(calls, settings)
+    with open_books(settings) as books:
+        finish_stopped_imports(books)
+        with select(books.ledger, labels, days=days) as calls:
+            found = advice.advise(calls, settings)
     if as_json:
         print_json(advice.advice_json(found))
         return

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from io import TextIOWrapper
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,6 +10,8 @@ from typing import TextIO
 
 import click
 
+from router.booking import open_books
+from router.cli.import_ import finish_stopped_imports
 from router.cli.options import common, labelled
 from router.cli.periods import period_of, with_period
 from router.config.budgets import local_zone
@@ -17,7 +19,6 @@ from router.config.settings import load_settings
 from router.errors import RouterError
 from router.reports.export import calls_in, write_csv, write_json_lines
 from router.reports.filters import last_days
-from router.store.ledger import open_ledger
 from router.types import Labels
 
 
@@ -45,12 +46,15 @@ def export(
     named_csv = output is not None and output.suffix.lower() == ".csv" and not as_json
     write = write_csv if form == "csv" or (form is None and named_csv) else write_json_lines
     zone = local_zone()
-    with closing(open_ledger(load_settings())) as ledger, ledger.transaction(write=False):
-        period = last_days(days, period_of(days, since, until, ledger.now, zone), ledger.now, zone)
+    with open_books(load_settings()) as books:
+        finish_stopped_imports(books)
+        ledger = books.ledger
         try:
-            with _opened(output) as file:
-                write(calls_in(ledger, labels, period), file)
-                file.flush()
+            with books.reading():
+                period = last_days(days, period_of(days, since, until, ledger.now, zone), ledger.now, zone)
+                with _opened(output) as file:
+                    write(calls_in(ledger, labels, period), file)
+                    file.flush()
         except BrokenPipeError:
             raise
         except OSError as error:

@@ -7,13 +7,14 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import tzinfo
+from functools import partial
 from pathlib import Path
 from threading import current_thread, main_thread
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from router.booking import open_books
+from router.booking import Books, open_books
 from router.budget.windows import iso, to_datetime
 from router.cli.options import common, print_json
 from router.config.budgets import local_zone, parse_zone
@@ -52,12 +53,14 @@ def import_(
     A file may be JSON Lines or CSV, and - is standard input. Importing twice adds nothing twice.
     """
     from router.agents.transcripts import transcript_calls
-    from router.reports.importing import book, staged
+    from router.reports.importing import Import
     from router.reports.logs import LogReader
     from router.reports.records import Records
+    from router.reports.staging import staged
 
     settings, progress = load_settings(), _Progress()
     with open_books(settings) as books, ExitStack() as stack:
+        finish_stopped_imports(books)
         with books.reading():
             now = books.ledger.now
         file = None if path.is_dir() else stack.enter_context(_opened(path))
@@ -68,17 +71,24 @@ def import_(
             records = Records(file, "Standard input" if str(path) == "-" else str(path))
             calls = LogReader(settings, now, zone, dates).calls(records)
         waiting = stack.enter_context(staged(progress.reading(calls), now))
-        progress.total = waiting.count
-        try:
-            with _uninterrupted():
-                result = book(books, waiting, by_reply=transcripts, progress=progress.booked)
-        except LedgerError as error:
-            raise LedgerError(
-                f"{error} {progress.done:,} of {waiting.count:,} calls are in; import again to add the rest."
-            ) from None
-        finally:
-            progress.clear()
-    _show(result, path, as_json)
+        stack.callback(progress.clear)
+        storing = partial(progress.part, "Storing", waiting.count)
+        work = Import.hand_over(books, waiting, by_reply=transcripts, progress=storing)
+        with _uninterrupted():
+            work.commit()
+            try:
+                result = work.book(partial(progress.part, "Booking", work.size))
+            except LedgerError as error:
+                raise LedgerError(
+                    f"{error} The whole file is stored, and the next import or report books the rest."
+                ) from None
+    _show(result, waiting.count - result.added, path, as_json)
+
+
+def finish_stopped_imports(books: Books) -> None:
+    from router.reports.importing import finish_imports
+
+    finish_imports(books, lambda: click.echo("Finishing an import that was stopped.", err=True))
 
 
 def _opened(path: Path) -> "io.BufferedReader[Any]":
@@ -96,24 +106,27 @@ def _is_transcript(opening: bytes, path: Path) -> bool:
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Once the first call is added, Ctrl-C would leave half an import."""
+    """Once the first call is added, stopping would leave the rest to the next command."""
     if current_thread() is not main_thread():
         yield
         return
-    before = signal.signal(
-        signal.SIGINT, lambda *_: click.echo("\nFinishing, so as not to leave half.", err=True)
-    )
+
+    def carry_on(*_: object) -> None:
+        click.echo("\nFinishing, so as not to leave half.", err=True)
+
+    before = {number: signal.signal(number, carry_on) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 class _Progress:
     """On standard error, and only once the work has proved long."""
 
     def __init__(self) -> None:
-        self.total = self.done = self._bytes = 0
+        self._bytes = 0
         self._due = time.monotonic() + PROGRESS_SECONDS
         self._in_place = sys.stderr.isatty()
 
@@ -130,9 +143,8 @@ class _Progress:
         finally:
             self.clear()
 
-    def booked(self, done: int) -> None:
-        self.done = done
-        self._say(f"Booking {done:,} of {self.total:,} calls ({100 * done // self.total}%)")
+    def part(self, doing: str, total: int, done: int) -> None:
+        self._say(f"{doing} {done:,} of {total:,} calls ({100 * done // total}%)")
 
     def clear(self) -> None:
         if self._in_place:
@@ -145,12 +157,12 @@ class _Progress:
             self._due = time.monotonic() + PROGRESS_SECONDS / (10 if self._in_place else 1)
 
 
-def _show(result: "Imported", path: Path, as_json: bool) -> None:
+def _show(result: "Imported", skipped: int, path: Path, as_json: bool) -> None:
     if as_json:
         print_json(
             {
                 "imported": result.added,
-                "skipped": result.skipped,
+                "skipped": skipped,
                 "cost_usd": to_usd(result.cost),
                 "list_cost_usd": to_usd(result.list_cost),
                 "first_call": result.first and iso(result.first),
@@ -169,7 +181,7 @@ def _show(result: "Imported", path: Path, as_json: bool) -> None:
         )
         calls = f"{result.added:,} call{'s' * (result.added != 1)}"
         click.echo(f"Imported {calls} from {' to '.join(days)}, costing {format_usd(result.cost)}{listed}.")
-    if result.skipped:
-        click.echo(f"Skipped {result.skipped:,} that the ledger had already.")
+    if skipped:
+        click.echo(f"Skipped {skipped:,} that the ledger had already.")
     elif not result.added:
         click.echo(f"There are no calls in {path}.")

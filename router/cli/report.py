@@ -3,6 +3,7 @@
 import click
 
 from router.booking import open_books
+from router.cli.import_ import finish_stopped_imports
 from router.cli.options import common, labelled, print_json
 from router.cli.periods import period_of, with_period
 from router.config.budgets import local_zone
@@ -68,6 +69,7 @@ def report(
     if top is None:
         top = 0 if by in TIMES else MOST_ROWS if form in ("csv", "json") else TABLE_ROWS
     with open_books(settings) as books:
+        finish_stopped_imports(books)
         with books.reading():
             start, end = period_of(days, since, until, books.ledger.now, zone)
         if labels.session:

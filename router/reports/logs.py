@@ -21,8 +21,8 @@ from router.decide.recorded import MOST_COST, MOST_TOKENS, recorded_call
 from router.errors import RouterError
 from router.reports.cells import DateOrder, read_count, read_number, read_time
 from router.reports.export import AMOUNTS, UNROUNDED
-from router.reports.importing import check_time
 from router.reports.records import COUNTS, Record, Records
+from router.reports.staging import check_time
 from router.types import DOLLAR, MODES, SECOND, Billing, Call, Labels, Micros, Outcome, Usage
 
 LONGEST_TEXT = 10_000
@@ -49,11 +49,7 @@ class LogReader:
                     call = self._call(_parsed(record, _parsers(records.decimal_comma)))
                 except (ValueError, RouterError) as error:
                     raise records.fault(error) from None
-                at, line, times = seen.execute(
-                    """INSERT INTO seen VALUES (?, ?, ?, 1)
-                       ON CONFLICT DO UPDATE SET times = times + 1 RETURNING at, line, times""",
-                    (call.id, call.at, records.line),
-                ).fetchone()
+                at, line, times = _note(seen, call, records.line)
                 if not record.get("id"):
                     # Rows that are alike are separate calls, and keep their numbers as the log grows.
                     call.id = f"{call.id}_{times}"
@@ -132,6 +128,16 @@ class LogReader:
             list_cost=listed,
             cache_saving=row.get("cache_saving_usd", 0),
         )
+
+
+def _note(seen: sqlite3.Connection, call: Call, line: int) -> tuple[Micros, int, int]:
+    """The time and line of the first row with this id, and how many there are by now."""
+    # RETURNING takes several times as long as the insert, and few rows need it.
+    if seen.execute("INSERT OR IGNORE INTO seen VALUES (?, ?, ?, 1)", (call.id, call.at, line)).rowcount:
+        return call.at, line, 1
+    sql = "UPDATE seen SET times = times + 1 WHERE id = ? RETURNING at, line, times"
+    first: tuple[Micros, int, int] = seen.execute(sql, (call.id,)).fetchone()
+    return first
 
 
 _Parsers = dict[str, Callable[[Any], object]]

@@ -1,8 +1,12 @@
 import json
+import signal
+import subprocess
+import sys
 from datetime import UTC, datetime
 
 import pytest
 
+from router import Router
 from router.budget.windows import iso, to_micros
 from router.types import DAY, DOLLAR, HOUR
 from tests.reports.ledgers import add, call, now
@@ -169,3 +173,57 @@ def test_a_long_import_shows_its_progress(world, monkeypatch):
     result = world.route("import", "-", input=f"{json.dumps(row())}\n" * 100)
     assert "50 of 100 calls (50%)" in result.stderr
     assert "Imported 100 calls" in result.stdout
+
+
+STOPPED_IMPORT = """
+import os, sys
+from router.cli import import_, route
+from router.reports import importing
+
+def stop(self, doing, total, done):
+    if (doing, done) == (sys.argv[1], 100):
+        os.kill(os.getpid(), int(sys.argv[2]))
+
+importing.BATCH, import_._Progress.part = 50, stop
+route(["import", "-"])
+"""
+LOG = [row(AFTERNOON + n, input_tokens=1000) for n in range(200)]
+
+
+def stop_import(stage, number):
+    """Sends it the signal when it is half way through that stage, and gives its exit status."""
+    log = "".join(f"{json.dumps(each)}\n" for each in LOG).encode()
+    command = [sys.executable, "-c", STOPPED_IMPORT, stage, str(int(number))]
+    return subprocess.run(command, input=log, capture_output=True).returncode
+
+
+def waiting_batches(world):
+    with world.books() as books, books.reading():
+        return books.ledger.database.execute("SELECT COUNT(*) FROM import_batches").fetchone()[0]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_an_import_that_is_stopped_before_it_books_adds_nothing(world, number):
+    assert stop_import("Storing", number) != 0
+    assert world.route("export").stdout == ""
+    assert waiting_batches(world) == 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_import_that_has_begun_to_book_finishes_first(world, number):
+    assert stop_import("Booking", number) == 0
+    assert len(world.calls()) == 200
+
+
+def test_the_next_report_finishes_an_import_that_was_killed(world, any_ledger, load):
+    assert stop_import("Booking", signal.SIGKILL) != 0
+    assert len(world.calls()) == 100
+    total = world.json("report", "--since", "2025-01")["total"]
+    assert (total["calls"], total["cost_usd"], waiting_batches(world)) == (200, 0.6, 0)
+    assert load(LOG)["skipped"] == 200
+
+
+def test_the_python_api_finishes_one_too(world):
+    stop_import("Booking", signal.SIGKILL)
+    with Router() as router:
+        assert router.usage(10_000).total.calls == 200

@@ -2,9 +2,8 @@
 
 import time
 from collections.abc import Callable
-from contextlib import closing
 
-from router.booking import Books
+from router.booking import Books, open_books
 from router.booking.keys import TeamKey
 from router.budget.windows import iso
 from router.config.settings import Settings
@@ -14,11 +13,12 @@ from router.decide.status import caps_spending, status_json, status_of
 from router.pricing.money import to_usd
 from router.reports.advice import advice_json, advise
 from router.reports.calendar import every_name
+from router.reports.importing import finish_imports
 from router.reports.queries import recent_calls, select
 from router.reports.report import groups_json, report_json, report_of
 from router.reports.totals import Dimension, Time
 from router.store.calls import call_json
-from router.store.ledger import Ledger, open_ledger
+from router.store.ledger import Ledger
 from router.types import MODES, Caller, Labels
 
 RECENT_CALLS, RECENT_ALERTS, TOP_GROUPS, ADVICE_DAYS = 12, 6, 5, 30
@@ -81,9 +81,10 @@ class SlowViews:
         self._kept = {other: kept for other, kept in self._kept.items() if kept[0] > started}
         if asked in self._kept:
             return self._kept[asked][1]
-        with closing(open_ledger(settings)) as ledger:
-            result = view(ledger, settings, labels, days)
-            is_large = _has_many_calls(ledger)
+        with open_books(settings) as books:
+            finish_imports(books)
+            result = view(books.ledger, settings, labels, days)
+            is_large = _has_many_calls(books.ledger)
         took = time.monotonic() - started
         if is_large:
             self._kept[asked] = started + took + min(took * REST_FACTOR, LONGEST_REST), result

@@ -15,3 +15,18 @@ CREATE TABLE block_columns (
     data BYTEA NOT NULL,
     PRIMARY KEY (starts, name)
 );
+
+-- Imports under way. Their calls wait here, and none moves to `calls` until the import is `whole`.
+CREATE TABLE imports (
+    id TEXT PRIMARY KEY,
+    owner TEXT NOT NULL,
+    seen_at BIGINT NOT NULL,
+    by_reply BIGINT NOT NULL,
+    whole BIGINT NOT NULL
+);
+CREATE TABLE import_batches (
+    import_id TEXT NOT NULL,
+    number BIGINT NOT NULL,
+    calls BYTEA NOT NULL,
+    PRIMARY KEY (import_id, number)
+);
