@@ -4,7 +4,7 @@ import json
 import logging
 import mmap
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -17,6 +17,7 @@ from router.types import Billing, Micros, Reading, Usage
 
 TAIL_BYTES = 16 * 2**20
 """How far back the latest reply is looked for."""
+TOTALS = b'"type":"cost-state"'
 _NO_MODEL = "<synthetic>"
 """Claude Code's own notices, such as errors, are written as replies of this model."""
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -35,6 +36,7 @@ class _Reply(Struct):
 class _Line(Struct, rename="camel"):
     type: str | None = None
     credential: str | None = None
+    provider: str | None = None
     message: _Reply | str | None = None
     timestamp: str | int | None = None
     session_id: _Name | None = None
@@ -85,6 +87,11 @@ def billing_of(credential: str) -> Billing:
     return "subscription" if credential == "login" else "paid"
 
 
+def has_totals(file: Path, offset: int) -> bool:
+    with mapped(file) as content:
+        return content.find(TOTALS, offset) >= 0
+
+
 def transcript_files(path: Path) -> Iterator[Path]:
     """A session's main file comes just before those of its sub-agents."""
     if not path.exists():
@@ -103,7 +110,7 @@ def transcript_files(path: Path) -> Iterator[Path]:
                 yield from transcript_files(entry)
 
 
-def read_messages(file: Path, place: Place, payers: Payers) -> Iterator[Message]:
+def read_messages(file: Path, place: Place, payers: Payers, *, warn: bool = True) -> Iterator[Message]:
     """From `place` on, moving it along. A last line that is still being written is left for next time."""
     try:
         with file.open("rb", buffering=2**18) as lines:
@@ -115,7 +122,7 @@ def read_messages(file: Path, place: Place, payers: Payers) -> Iterator[Message]
                         if message := _message(_decode(text), payers):
                             yield message
                     except (ValueError, RecursionError) as error:
-                        if whole:
+                        if whole and warn:
                             log.warning(
                                 "%s, line %d is damaged and left out: %s", file, place.line + 1, error
                             )
@@ -146,8 +153,7 @@ def _message(line: _Line, payers: Payers) -> Message | None:
     MessagesMeter(reading).read_body(msgspec.json.encode(reply))
     if not (reply.id and reply.model and reading.usage):
         raise ValueError("its reply lacks an id, a model or whole token counts")
-    moment = msgspec.convert(line.timestamp, datetime)
-    at = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+    at = micros(line.timestamp)
     return Message(
         id=reply.id,
         model=reply.model,
@@ -162,6 +168,11 @@ def _message(line: _Line, payers: Payers) -> Message | None:
     )
 
 
+def micros(timestamp: str | int | None) -> Micros:
+    moment = msgspec.convert(timestamp, datetime)
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+
+
 class Latest(NamedTuple):
     model: str | None = None
     billing: Billing | None = None
@@ -169,23 +180,32 @@ class Latest(NamedTuple):
 
 def latest(file: Path) -> Latest:
     """The model that last answered, and who is paying."""
-    # A new session has no file yet, or an empty one, which cannot be mapped.
-    with (
-        suppress(OSError, ValueError),
-        file.open("rb") as opened,
-        mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as content,
-    ):
-        replies = (line.message for line in _backwards(content, "assistant"))
+    with mapped(file) as content:
+        end = content.rfind(b"\n") + 1
+        lines = lines_before(content, '"type":"assistant"', end)
+        replies = (line.message for line in lines if line.type == "assistant")
         models = (reply.model for reply in replies if isinstance(reply, _Reply) and reply.model != _NO_MODEL)
-        credential = next((line.credential for line in _backwards(content, "api-request-route")), None)
+        routes = lines_before(content, '"type":"api-request-route"', end)
+        credential = next((line.credential for line in routes if line.type == "api-request-route"), None)
         return Latest(next(models, None), billing_of(credential) if credential else None)
-    return Latest()
 
 
-def _backwards(content: mmap.mmap, kind: str) -> Iterator[_Line]:
-    floor, end = max(0, len(content) - TAIL_BYTES), content.rfind(b"\n") + 1
-    while (found := content.rfind(f'"type":"{kind}"'.encode(), floor, end)) >= 0:
+@contextmanager
+def mapped(file: Path) -> Iterator[bytes | mmap.mmap]:
+    try:
+        with file.open("rb") as opened:
+            content = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
+    except (OSError, ValueError):
+        # A new session has no file yet, or an empty one, which cannot be mapped.
+        content = None
+    with content or nullcontext(b"") as whole:
+        yield whole
+
+
+def lines_before(content: bytes | mmap.mmap, mark: str, end: int) -> Iterator[_Line]:
+    """Those that hold `mark`, the latest first."""
+    floor = max(0, end - TAIL_BYTES)
+    while (found := content.rfind(mark.encode(), floor, end)) >= 0:
         end = content.rfind(b"\n", 0, found) + 1
         with suppress(ValueError, RecursionError):
-            if (line := _decode(content[end : content.find(b"\n", found)])).type == kind:
-                yield line
+            yield _decode(content[end : content.find(b"\n", found)])

@@ -9,13 +9,14 @@ from pathlib import Path
 import msgspec
 
 from router.agents.project import project_of
-from router.agents.transcript_lines import Message, Payers, Place, read_messages, transcript_files
+from router.agents.transcript_lines import Message, Payers, Place, has_totals, read_messages, transcript_files
 from router.booking.rows import priced
 from router.config.engines import EngineSettings
 from router.config.prices import PriceBook
 from router.config.settings import Settings
 from router.errors import SettingsError
-from router.types import Billing, Call, Outcome
+from router.store.ledger import open_ledger
+from router.types import Billing, Call, Micros, Outcome
 
 ID_PREFIX = "claude_"
 UNLISTED_CLAUDE = "claude-code"
@@ -42,11 +43,31 @@ def transcript_calls(
                 payers, session = Payers(), file.with_suffix("")
             place = Place()
             yield from read_messages(file, place, payers)
+            if session == file.with_suffix("") and has_totals(file, 0):
+                yield from unlisted_usage(file, 0, settings)
             if progress:
                 progress(place.offset)
 
     pricing = Pricing(settings, billing, "imported")
     return filter(None, map(pricing.call, fullest(sightings())))
+
+
+def unlisted_usage(transcript: Path, offset: int, settings: Settings) -> Iterator[Message]:
+    """What only the totals from `offset` on hold, such as compaction, unless a proxy may have booked it."""
+    from router.agents.transcript_totals import unlisted
+
+    files = transcript_files(transcript)
+    replies = fullest(m for file in files for m in read_messages(file, Place(), Payers(), warn=False))
+    for message, began, direct in unlisted(transcript, replies, offset):
+        if direct or not _proxy_was_busy(settings, began, message.at):
+            yield message
+
+
+def _proxy_was_busy(settings: Settings, start: Micros, end: Micros) -> bool:
+    """These calls have no ids to look for, so their time has to do."""
+    sql = "SELECT 1 FROM calls WHERE at BETWEEN ? AND ? AND outcome NOT IN ('recorded', 'imported') LIMIT 1"
+    with closing(open_ledger(settings)) as ledger, ledger.transaction(write=False):
+        return ledger.database.execute(sql, (start, end)).fetchone() is not None
 
 
 def fullest(sightings: Iterable[Message]) -> Iterator[Message]:

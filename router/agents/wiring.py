@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 from urllib.parse import urlsplit
 
+from router.agents.remote_proxy import LOOPBACK
 from router.config.settings import Settings
 from router.types import Micros, Secret
 
@@ -62,7 +63,7 @@ def _past_web_proxy(url: str, environ: Mapping[str, str]) -> Changes:
     host = urlsplit(url).hostname or ""
     in_use = any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in environ)
     spared = environ.get("no_proxy") or environ.get("NO_PROXY") or ""
-    if not in_use or host not in ("127.0.0.1", "localhost", "::1") or {host, "*"} & set(spared.split(",")):
+    if not in_use or host not in LOOPBACK or {host, "*"} & set(spared.split(",")):
         return {}
     return dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(filter(None, (spared, host))))
 

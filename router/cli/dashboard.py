@@ -5,23 +5,15 @@ import webbrowser
 
 import click
 
-from router.agents.proxies import parse_url
+from router.agents.remote_proxy import RemoteProxy
 from router.cli.options import common, print_json
-from router.cli.remote import RemoteProxy
+from router.cli.remote import url_option
 from router.config.home import command, home_folder, proxy_key
-from router.errors import RouterError, SettingsError
+from router.errors import RouterError
 
 
 @click.command()
-@click.option(
-    "--url",
-    type=parse_url,
-    metavar="URL",
-    envvar="ROUTER_URL",
-    default="http://127.0.0.1:8787",
-    show_default=True,
-    help="The proxy, if not the one at ROUTER_URL.",
-)
+@url_option
 @click.option("--no-open", is_flag=True, help="Print the link, for a browser elsewhere.")
 @common
 def dashboard(url: str, no_open: bool, as_json: bool) -> None:
@@ -30,11 +22,9 @@ def dashboard(url: str, no_open: bool, as_json: bool) -> None:
     The link works once and does not hold the key. With a team key in ROUTER_API_KEY, the page shows that
     key's calls.
     """
-    key = proxy_key(home_folder(os.environ), os.environ)
-    if not (key.isascii() and key.isprintable()):
-        raise SettingsError("ROUTER_API_KEY holds characters that no key has; paste the key again.")
+    proxy = RemoteProxy(url, proxy_key(home_folder(os.environ), os.environ))
     try:
-        answer = RemoteProxy(url, key).json("POST", "/dashboard/links")
+        answer = proxy.json("POST", "/dashboard/links")
     except RouterError as error:
         raise RouterError(
             f"{error}\nThe dashboard needs a running proxy (`{command()} serve`), its address (--url), "

@@ -7,7 +7,6 @@ import shlex
 import click
 
 from router.agents.launch import AGENTS
-from router.agents.proxies import parse_url
 from router.agents.run import outer_terms, within
 from router.agents.setups import (
     GEMINI_AUTH,
@@ -19,6 +18,7 @@ from router.agents.setups import (
 from router.agents.wiring import Changes, Link, sdk_variables
 from router.budget.windows import parse_duration
 from router.cli.options import common, labelled, print_json
+from router.cli.remote import url_option
 from router.clients.agents import Agent
 from router.clients.run_terms import RunTerms, key_with
 from router.config.home import proxy_key
@@ -30,15 +30,7 @@ from router.types import Labels, Micros
 @click.argument(
     "agent_name", required=False, type=click.Choice(AGENTS, case_sensitive=False), metavar="[AGENT]"
 )
-@click.option(
-    "--url",
-    type=parse_url,
-    metavar="URL",
-    envvar="ROUTER_URL",
-    default="http://127.0.0.1:8787",
-    show_default=True,
-    help="The proxy, if not the one at ROUTER_URL.",
-)
+@url_option
 @click.option("--file", "for_file", is_flag=True, help="Print for AGENT's settings file, or for a .env file.")
 @click.option("--wait", type=parse_duration, metavar="TIME", help="Keep a paused request open this long.")
 @click.option("--private", is_flag=True, help="Use no engine that trains on prompts.")

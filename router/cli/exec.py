@@ -14,7 +14,8 @@ import msgspec
 from router.agents import claude_code, notices
 from router.agents.child import end_like, run_to_end
 from router.agents.launch import find_agent, path_with_stand_ins, prepared, real_path
-from router.agents.proxies import NoAnswer, begin_run, own_proxy, parse_url, run_state
+from router.agents.own_proxy import own_proxy
+from router.agents.remote_proxy import NoAnswer, RemoteProxy, parse_url
 from router.agents.run import LABEL_VARIABLES, TERMS, Run, plan_run
 from router.agents.wiring import FOLDER_PREFIX, Changes, Link, changed, hidden_secrets, sdk_variables
 from router.budget.windows import parse_duration
@@ -27,8 +28,9 @@ from router.config.home import known_proxy_key, proxy_key
 from router.config.settings import Settings, load_settings
 from router.errors import RouterError, SettingsError
 from router.pricing.money import parse_usd
-from router.types import Labels, Micros, Nanos, Secret
+from router.types import Caller, Labels, Micros, Nanos, Secret
 
+PATIENCE_SECONDS = 30.0
 SETTLING_SECONDS = 3.0
 """How long the last line waits for calls that the command left in flight."""
 
@@ -90,7 +92,8 @@ def _run(command: list[str], run: Run, as_json: bool) -> int:
     key = key_with(_key(settings, run, shared), run.terms)
     with ExitStack() as stack:
         url = shared or stack.enter_context(own_proxy("router.cli.exec_proxy", run.environ))
-        opening = _begin(url, key, run, settings, shared=bool(shared))
+        proxy = RemoteProxy(url, key, timeout=PATIENCE_SECONDS)
+        opening = _begin(proxy, run, settings, shared=bool(shared))
         link = Link(url, key, bool(opening.takes_login), run.terms.wait)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=FOLDER_PREFIX)))
         arguments, environ = prepared(command, link, _environment(run, link, settings, folder), folder)
@@ -103,7 +106,7 @@ def _run(command: list[str], run: Run, as_json: bool) -> int:
         except OSError as error:
             raise CannotRun(f"{command[0]} cannot be run ({error.strerror}); check its first line.") from None
         try:
-            closing = _settled(link, opening.now, run)
+            closing = _settled(proxy, opening.now, run)
         except RouterError as error:
             _say([f"{error} `{our_name()} report` has what the run cost."])
             return status
@@ -134,20 +137,21 @@ def _key(settings: Settings, run: Run, shared: str | None) -> Secret:
     return key
 
 
-def _begin(url: str, key: Secret, run: Run, settings: Settings, *, shared: bool) -> RunState:
+def _begin(proxy: RemoteProxy, run: Run, settings: Settings, *, shared: bool) -> RunState:
+    capped = Caller(session_budget=run.cap.usd, then_free=run.cap.then_free) if run.cap else None
     try:
-        opening = begin_run(url, key, run.cap)
+        opening = proxy.read(RunState, "POST", "/v1/run", caller=capped)
     except NoAnswer as error:
         if not shared:
             raise SettingsError("The run's proxy did not start, for the reason above.") from None
-        remedy = f"Start it with `{our_name()} serve`, or unset ROUTER_URL for a proxy of the run's own."
+        remedy = f"`{our_name()} serve` starts one, and with ROUTER_URL unset a run starts its own."
         raise RouterError(f"{error} {remedy}") from None
     for budget in settings.budgets:
         stated = EnvironmentBudget(budget.name, budget.limit, budget.per)
         if budget.source == "environment" and budget.hard and stated not in opening.environment:
             raise SettingsError(
-                f"The proxy at {url} would not keep to COST_BUDGET_{budget.measure.upper()} as set here. "
-                "Set it where that proxy starts, or cap this run with --budget."
+                f"The proxy at {proxy.url} would not keep to COST_BUDGET_{budget.measure.upper()} as set "
+                "here. Set it where that proxy starts, or cap this run with --budget."
             )
     return opening
 
@@ -163,9 +167,10 @@ def _environment(run: Run, link: Link, settings: Settings, folder: Path) -> dict
     return changed(environ, sdk_variables(link, environ) | ours)
 
 
-def _settled(link: Link, since: Micros, run: Run) -> RunState:
+def _settled(proxy: RemoteProxy, since: Micros, run: Run) -> RunState:
     give_up_at = time.monotonic() + (0 if run.shares_session else SETTLING_SECONDS)
-    while (state := run_state(link.url, link.key, since)).held and time.monotonic() < give_up_at:
+    path = f"/v1/run?since={since}"
+    while (state := proxy.read(RunState, "GET", path)).held and time.monotonic() < give_up_at:
         time.sleep(0.1)
     return state
 

@@ -109,7 +109,11 @@ def tokens_billed(provider):
     return sorted((t.input, t.output, t.cache_read, t.written) for _, t in provider.billed)
 
 
-def test_usage_is_booked_once_through_sub_agents_forks_and_the_proxy(claude):
+def tokens_summed(calls):
+    return list(map(sum, zip(*calls, strict=True)))
+
+
+def test_usage_is_booked_once_through_sub_agents_compaction_forks_and_the_proxy(claude):
     world = claude.world
     claude.ask(claude.direct(), DELEGATE)
     calls = world.calls()
@@ -122,10 +126,16 @@ def test_usage_is_booked_once_through_sub_agents_forks_and_the_proxy(claude):
     )
     assert sum(call.cost for call in calls) == dollars(own_total["totalCostUSD"])
 
+    claude.ask(claude.direct(), "--continue", "/compact")
+    assert world.calls()[-1].input_tokens > 0, "compaction is in no reply, but only in the session's totals"
+    assert tokens_summed(tokens_booked(world.calls())) == tokens_summed(tokens_billed(world.claude))
+
     claude.ask(claude.proxied(), "--continue", "More.")
+    claude.ask(claude.proxied(), "--continue", "/compact")
     claude.ask(claude.direct(login=True), "--continue", "--fork-session", "And more.")
+    assert world.json("import", claude.home / ".claude" / "projects")["imported"] == 0
     *_, through_proxy, on_plan = calls = world.calls()
-    assert tokens_booked(calls) == tokens_billed(world.claude)
+    assert tokens_summed(tokens_booked(calls)) == tokens_summed(tokens_billed(world.claude))
     assert through_proxy.outcome == "ok"
     assert (on_plan.billing, on_plan.cost) == ("subscription", 0)
     assert on_plan.list_cost > 0

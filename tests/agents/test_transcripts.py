@@ -5,7 +5,7 @@ import pytest
 from router.agents.transcripts import transcript_calls
 from router.config.settings import load_settings
 from router.errors import BadRequest, SettingsError
-from tests.agents.transcribing import SESSION, append, reply, said, signed_in, sub_agent_file
+from tests.agents.transcribing import SESSION, append, reply, said, signed_in, sub_agent_file, totals
 from tests.world import dollars
 
 
@@ -84,6 +84,52 @@ def test_a_damaged_line_is_named_and_the_rest_are_read(transcript, caplog):
     append(transcript, b'{"usage": "still being writ')
     assert [call.reply_id for call in read(transcript)] == ["msg_a", "msg_c"]
     assert [record.args[1] for record in caplog.records] == [2, 3]
+
+
+def unlisted_outputs(path):
+    return [call.output_tokens for call in read(path) if "unlisted" in call.id]
+
+
+def test_what_only_the_totals_hold_is_counted_once_for_each_stretch(transcript):
+    append(transcript, signed_in("key"), reply("a"), reply("a"))
+    append(sub_agent_file(transcript), reply("b"))
+    append(transcript, totals(230, model="claude-sonnet-5-6[1m]"), reply("c"), totals(337), totals(337))
+    append(transcript, reply("still going"))
+    assert unlisted_outputs(transcript.parent) == [30, 7]
+    assert sum(call.cost for call in read(transcript)) == dollars(0.00437)
+
+
+def test_totals_that_lag_behind_the_replies_do_not_count_them_again(transcript):
+    append(transcript, reply("a"), reply("b"), totals(100), reply("c"), totals(305))
+    assert unlisted_outputs(transcript) == [5]
+
+
+def test_totals_that_cannot_be_matched_with_the_replies_add_nothing(transcript):
+    append(transcript, reply("a"), totals(130, model="claude-opus-5-6"), b'{"type":"cost-state","start\n')
+    assert unlisted_outputs(transcript) == []
+
+
+@pytest.mark.parametrize(("start", "outputs"), [(1, [7]), (4 * 10**12, [800, 7])])
+@pytest.mark.parametrize(
+    "copy", [{"requestSessionId": "parent"}, {"type": "system", "subtype": "compact_boundary"}]
+)
+def test_a_fork_does_not_count_totals_that_it_inherited(transcript, copy, start, outputs):
+    append(transcript, reply("a", **copy), reply("b"), totals(900, start=start))
+    append(transcript, reply("c"), totals(1007, start=start))
+    assert unlisted_outputs(transcript) == outputs
+
+
+@pytest.mark.parametrize(("provider", "outputs"), [("anthropic", [30]), ("customEndpoint", [])])
+def test_totals_are_left_to_a_proxy_that_may_have_booked_them(world, proxy, transcript, provider, outputs):
+    proxy.messages()
+    append(transcript, signed_in("token", provider), reply("a"), totals(130))
+    assert unlisted_outputs(transcript) == outputs
+
+
+def test_many_unlisted_calls_are_not_priced_as_one_long_prompt(transcript):
+    model = "claude-sonnet-4-5"
+    append(transcript, signed_in("key"), reply("a", 0, model=model), totals(0, model=model, inputs=1_000_001))
+    assert sum(call.cost for call in read(transcript)) == dollars(3.000003)
 
 
 def test_a_missing_path_is_refused(transcript):

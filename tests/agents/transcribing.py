@@ -8,11 +8,11 @@ from router.budget.windows import iso
 SESSION = "session-1"
 
 
-def signed_in(credential):
+def signed_in(credential, provider="anthropic"):
     """`key`, `token` or `login`."""
     return {
         "type": "api-request-route",
-        "provider": "anthropic",
+        "provider": provider,
         "credential": credential,
         "sessionId": SESSION,
     }
@@ -34,7 +34,16 @@ def reply(name, output=100, *, model="claude-sonnet-5-6", usage=None, finished=T
         "usage": {"input_tokens": 0, "output_tokens": output, "iterations": [], **(usage or {})},
     }
     now = iso(time.time_ns() // 1000)
-    return {"message": message, "type": "assistant", "timestamp": now, "sessionId": SESSION, **fields}
+    line = {"parentUuid": None, "message": message, "type": "assistant", "timestamp": now}
+    return line | {"sessionId": SESSION, **fields}
+
+
+def totals(output, *, model="claude-sonnet-5-6", start=1, inputs=0):
+    """What Claude Code writes on leaving a session. `start` is in milliseconds."""
+    counts = {"inputTokens": inputs, "outputTokens": output}
+    counts |= {"cacheReadInputTokens": 0, "cacheCreationInputTokens": 0}
+    times = {"startTime": start, "totalDuration": 60_000 + output}
+    return {"type": "cost-state", "sessionId": SESSION, **times, "modelUsage": {model: counts}}
 
 
 def append(file, *lines):

@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from router.agents.hooks.events import HookEvent
 from router.agents.hooks.proxy import Proxy
-from router.errors import RouterError
 from router.pricing.money import format_usd
 from router.types import DOLLAR, Mode
 
@@ -74,15 +72,4 @@ def read_gauges(event: HookEvent, proxy: Proxy | None, environ: Mapping[str, str
         from router.agents.hooks.ledger import ledger_status
 
         return msgspec.convert(ledger_status(event, environ), Gauges, from_attributes=True)
-    status, reply = proxy.ask(f"/v1/budget?payer={proxy.payer}")
-    try:
-        return msgspec.convert(reply, Gauges)
-    except msgspec.ValidationError:
-        raise RouterError(f"the proxy gave no status (HTTP {status}): {_message_of(reply)}") from None
-
-
-def _message_of(reply: Any) -> str:
-    match reply:
-        case {"error": {"message": str(message)}}:
-            return message[:300]
-    return "check ANTHROPIC_BASE_URL"
+    return proxy.read(Gauges, "GET", f"/v1/budget?payer={proxy.payer}")

@@ -8,6 +8,7 @@ from router.agents.hooks.proxy import Proxy
 from router.agents.hooks.record import record
 from router.config.home import command
 from router.errors import RouterError
+from router.types import Caller
 
 ASK_FROM, BLOCK_FROM = 90, 100
 SUB_AGENT_TOOLS = ("Agent", "Task", "Workflow")
@@ -47,8 +48,11 @@ def _would_be_free(event: HookEvent, proxy: Proxy, gauges: Gauges) -> bool:
         return False
     model = event.model.removesuffix("[1m]") if isinstance(event.model, str) else "auto"
     question = {"task": "a sub-agent's work", "model": model, "tools": True}
-    status, decision = proxy.ask("/v1/route", question, mode=gauges.mode, task="coding")
-    return status == 200 and bool(decision["ready"]) and decision["estimated_cost"] == 0
+    try:
+        decision = proxy.json("POST", "/v1/route", question, Caller(mode=gauges.mode, task="coding"))
+    except RouterError:
+        return False
+    return bool(decision["ready"]) and decision["estimated_cost"] == 0
 
 
 def _asked(gauge: Gauge) -> str:

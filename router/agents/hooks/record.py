@@ -12,7 +12,7 @@ from msgspec import Struct
 from router.agents.hooks.events import HookEvent
 from router.agents.hooks.files import write_whole
 from router.agents.hooks.proxy import Proxy
-from router.agents.transcript_lines import Message, Payers, Place, read_messages, transcript_files
+from router.agents.transcript_lines import Message, Payers, Place, has_totals, read_messages, transcript_files
 from router.config.home import home_folder
 from router.errors import BadRequest
 from router.types import Call
@@ -40,7 +40,7 @@ def record(event: HookEvent, proxy: Proxy | None, environ: Mapping[str, str]) ->
     file = home_folder(environ) / FOLDER_NAME / f"{crc32(bytes(transcript)):08x}-{transcript.stem[:80]}.json"
     bookmark = _read(file) or Bookmark(str(transcript))
     before, booked = msgspec.json.encode(bookmark), []
-    messages = _unread(transcript, bookmark)
+    messages = _unread(transcript, bookmark, None if proxy else environ)
     if proxy:
         # The proxy books these, perhaps in another ledger and perhaps a moment from now.
         for _ in messages:
@@ -56,7 +56,8 @@ def record(event: HookEvent, proxy: Proxy | None, environ: Mapping[str, str]) ->
     return booked
 
 
-def _unread(transcript: Path, bookmark: Bookmark) -> Iterator[Message]:
+def _unread(transcript: Path, bookmark: Bookmark, environ: Mapping[str, str] | None) -> Iterator[Message]:
+    """With no `environ`, for the settings, only the replies."""
     for file in transcript_files(transcript):
         name = str(file.relative_to(transcript.parent))
         place, checksum = bookmark.places.get(name, (Place(), 0))
@@ -65,7 +66,13 @@ def _unread(transcript: Path, bookmark: Bookmark) -> Iterator[Message]:
             if file == transcript:
                 bookmark.payers = Payers()
         if name not in bookmark.places or file.stat().st_size > place.offset:
+            start = place.offset
             yield from read_messages(file, place, bookmark.payers)
+            if environ and file == transcript and has_totals(file, start):
+                from router.agents.transcripts import unlisted_usage
+                from router.config.settings import load_settings
+
+                yield from unlisted_usage(file, start, load_settings(environ=environ))
             bookmark.places[name] = place, _checksum(file, place)
 
 

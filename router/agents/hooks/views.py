@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 
 from router.agents.hooks.events import HookEvent
@@ -9,6 +10,7 @@ from router.agents.hooks.gauges import Gauge, Gauges, read_gauges
 from router.agents.hooks.proxy import Proxy
 from router.agents.transcript_lines import latest
 from router.budget.windows import roughly
+from router.errors import RouterError
 from router.types import DAY, SECOND
 
 _GREEN, _YELLOW, _RED = 32, 33, 31
@@ -60,10 +62,10 @@ def _last_engine(event: HookEvent, proxy: Proxy | None, gauges: Gauges) -> str |
         return None
     engine = gauges.engine if model.startswith("claude") else None
     if proxy:
-        status, run = proxy.ask(f"/v1/run?since={time.time_ns() // 1000 - DAY}")
-        for served in run["served"] if status == 200 else ():
-            if model.startswith(served["model"].partition("/")[2]):
-                engine = served["engine"]
+        with suppress(RouterError):
+            for served in proxy.json("GET", f"/v1/run?since={time.time_ns() // 1000 - DAY}")["served"]:
+                if model.startswith(served["model"].partition("/")[2]):
+                    engine = served["engine"]
     return _plain(f"{engine} {model}" if engine else model)
 
 
