@@ -37,6 +37,7 @@ class Source(Struct, gc=False):
     data: Raw = _ABSENT
     file_data: Raw = _ABSENT
     url: Raw = _ABSENT
+    detail: Any = None
     content: "Content" = None
 
 
@@ -62,6 +63,7 @@ class Block(Struct, gc=False):
     file: Source | None = None
     file_data: Raw = _ABSENT
     result: Raw = _ABSENT
+    detail: Any = None
 
 
 Content = str | Block | list[Block | str] | None
@@ -113,7 +115,9 @@ def _attach(prompt: Prompt, block: Block) -> Content:
     else:
         inline = _inline_size(source.data) or _inline_size(source.file_data)
         inline = inline or (len(source.url) if starts_with(source.url, b'"data:') else 0)
-    prompt.attach(_MEDIA.get(block.type, "audio"), inline)
+    medium = _MEDIA.get(block.type, "audio")
+    detail = source.detail if isinstance(source, Source) else block.detail
+    prompt.attach("whole image" if medium == "image" and detail == "original" else medium, inline)
     return None
 
 

@@ -15,7 +15,8 @@ from router.dialects.openai_usage import count_usage
 from router.dialects.prompt import Prompt
 from router.dialects.tools import read_tools
 from router.errors import BadRequest
-from router.types import Reading, Request
+from router.pricing.tariff import always_searches
+from router.types import Offer, Reading, Request
 
 CAPS = ("max_completion_tokens", "max_tokens")
 _SETTINGS = SETTINGS | {*CAPS, "n", "seed", "stop", "logprobs", "frequency_penalty", "presence_penalty"}
@@ -57,12 +58,13 @@ class ChatMeter(Meter):
         "content", "reasoning_content", "reasoning", "arguments", "name", "refusal", "transcript"
     )
 
-    def __init__(self, reading: Reading, request: Request | None = None) -> None:
-        super().__init__(reading, request)
+    def __init__(self, reading: Reading, request: Request | None = None, offer: Offer | None = None) -> None:
+        super().__init__(reading, request, offer)
         self._first = True
         self._open_choices = request.choices if request else 1
         self._tier: str | None = None
-        self._searches = 0
+        if offer and always_searches(offer.model):
+            self.note_searches(1)
 
     def read_event(self, event: bytes) -> bool:
         self.measure(event)
@@ -71,9 +73,7 @@ class ChatMeter(Meter):
         data = data_of(event)
         if data == b"[DONE]":
             self.finished = True
-            self.reading.counted = bool(self.reading.usage) and (
-                self.reading.counted or self._open_choices > 0
-            )
+            self.reading.counted = self.has_count and (self.reading.counted or self._open_choices > 0)
             return True
         chunk = self._read(data, whole=False)
         only_usage = chunk and not chunk.choices and self.error is None and chunk.usage != ABSENT
@@ -99,11 +99,11 @@ class ChatMeter(Meter):
             self.error = data
         self._open_choices -= sum(1 for choice in choices if choice.finish_reason)
         self._tier = chunk.service_tier or self._tier
-        # A search model's fee is per call, and only its citations show that it searched.
+        # Here a search's fee is per call, and only citations show that another model has searched.
         if b'"url_citation":' in data:
-            self._searches = 1
+            self.note_searches(1)
         final = whole or self._open_choices <= 0 or (self.started and not choices)
-        count_usage(self, chunk.usage, final=final, tier=self._tier, searches=self._searches)
+        count_usage(self, chunk.usage, final=final, tier=self._tier)
         return chunk
 
 

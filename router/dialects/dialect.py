@@ -7,7 +7,7 @@ from msgspec.json import encode
 from router.dialects.fields import Fields, split_body
 from router.dialects.meter import Meter
 from router.errors import BadRequest, EngineFailure, RouterError
-from router.types import Format, Reading, Request
+from router.types import Format, Offer, Reading, Request
 
 EVENT_STREAM = "text/event-stream"
 COMMENT = b": keep-alive\n\n"
@@ -46,9 +46,9 @@ class Dialect:
         """Fill in the request's facts from its fields."""
         raise BadRequest(f"requests in the {self.format} format are not served; use /v1/chat/completions")
 
-    def meter(self, reading: Reading, request: Request | None = None) -> Meter:
+    def meter(self, reading: Reading, request: Request | None = None, offer: Offer | None = None) -> Meter:
         """`request` is given when the reply goes to its client as it is."""
-        return self.meter_type(reading, request)
+        return self.meter_type(reading, request, offer)
 
     def error_body(self, error: RouterError) -> bytes:
         return encode({"error": openai_error(error)})

@@ -6,6 +6,7 @@ from typing import Annotated, TypeAlias, TypeVar
 from msgspec import DecodeError, Meta, Raw, ValidationError
 from msgspec.json import Decoder, encode
 
+from router.dialects.surrogates import decode
 from router.errors import BadRequest, TooLarge
 
 T = TypeVar("T")
@@ -26,7 +27,7 @@ CHOICES: Decoder[int | None] = Decoder(Annotated[int, Meta(ge=1, le=128)] | None
 
 def parse(data: bytes | Raw, decoder: Decoder[T], where: str) -> T:
     try:
-        return decoder.decode(data)
+        return decode(data, decoder)
     except ValidationError as error:
         problem = str(error).replace("`$", f"`{where}")
         raise BadRequest(f"{where} has the wrong shape: {problem}") from None

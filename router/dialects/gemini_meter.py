@@ -7,7 +7,7 @@ from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
 from router.dialects.meter import ABSENT, Count, Meter, data_of, lenient, string_after
-from router.types import Reading, Request, Usage
+from router.types import Offer, Reading, Request, Usage
 
 
 class _Share(Struct, rename="camel", gc=False):
@@ -59,8 +59,8 @@ _NOTABLE = re.compile(rb'"(?:finishReason|error|blockReason|groundingMetadata|ur
 class GeminiMeter(Meter):
     answer = string_after("text")
 
-    def __init__(self, reading: Reading, request: Request | None = None) -> None:
-        super().__init__(reading, request)
+    def __init__(self, reading: Reading, request: Request | None = None, offer: Offer | None = None) -> None:
+        super().__init__(reading, request, offer)
         self._open_choices = request.choices if request else 1
         self._queries: set[str] = set()
         self._read_pages = False

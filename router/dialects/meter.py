@@ -1,13 +1,14 @@
 """Reading a provider's reply as it passes: whole events out, usage into the Reading."""
 
 import re
-from typing import Annotated, TypeAlias, TypeVar
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 from msgspec import DecodeError, Meta, Raw
 from msgspec.json import Decoder
 
+from router.dialects.surrogates import decode
 from router.errors import EngineFailure
-from router.types import Reading, Request, Usage
+from router.types import Offer, Reading, Request, Usage
 
 T = TypeVar("T")
 
@@ -16,6 +17,7 @@ MOST_EVENT_BYTES = 64 * 2**20
 
 Count: TypeAlias = Annotated[int, Meta(ge=0, le=10**9)]
 ABSENT = Raw(b"null")
+ANY_JSON: Decoder[Any] = Decoder()
 
 _EVENT_NAME = re.compile(rb"event: ?([\w.]+)")
 
@@ -28,7 +30,7 @@ def string_after(*keys: str) -> re.Pattern[bytes]:
 def lenient(data: bytes | Raw, decoder: Decoder[T]) -> T | None:
     """What cannot be read is still passed on, and the call is booked by estimate."""
     try:
-        return decoder.decode(data)
+        return decode(data, decoder)
     except (DecodeError, UnicodeDecodeError, RecursionError):
         return None
 
@@ -52,9 +54,13 @@ class Meter:
     answer: re.Pattern[bytes]
     """Finds the text of the answer."""
 
-    def __init__(self, reading: Reading, request: Request | None = None) -> None:
+    def __init__(self, reading: Reading, request: Request | None = None, offer: Offer | None = None) -> None:
         self.reading = reading
         self.request = request
+        self.offer = offer
+        self.searches = 0
+        self.has_count = False
+        """`reading.usage` is the provider's, though perhaps not its last word."""
         self.started = False
         """Content has been seen."""
         self.finished = False
@@ -97,7 +103,7 @@ class Meter:
     def end(self) -> bytes:
         """The stream has closed cleanly. Returns a last event that lacked its blank line."""
         rest = data_of(bytes(self._pending))
-        is_whole = rest == b"[DONE]" or lenient(rest, _ANY_JSON) is not None
+        is_whole = rest == b"[DONE]" or lenient(rest, _RAW) is not None
         return self.feed(b"\n\n") if is_whole else b""
 
     def read_event(self, event: bytes) -> bool:
@@ -120,10 +126,16 @@ class Meter:
         """A count that is missing or cannot be true is left out, so that the call is booked by estimate."""
         possible = tuple(part for part in usage if part and _is_possible(part))
         if len(possible) == len(usage):
-            self.reading.usage, self.reading.counted = possible, final
+            self.reading.usage, self.reading.counted, self.has_count = possible, final, True
+
+    def note_searches(self, searches: int) -> None:
+        """Their fees are owed even if the count never comes."""
+        self.searches = max(self.searches, searches)
+        if self.searches and not self.has_count:
+            self.reading.usage = (Usage(web_searches=self.searches),)
 
 
-_ANY_JSON = Decoder(Raw)
+_RAW = Decoder(Raw)
 
 
 def _is_possible(usage: Usage) -> bool:

@@ -1,12 +1,13 @@
 """Usage as OpenAI reports it, and as the servers that copy it do. The input count includes the cache."""
 
 from decimal import Decimal
+from urllib.parse import urlsplit
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
 from router.dialects.meter import ABSENT, Count, Meter, lenient
-from router.types import DOLLAR, Nanos, Usage
+from router.types import DOLLAR, Engine, Nanos, Usage
 
 _MOST_DOLLARS = 100_000
 
@@ -51,12 +52,12 @@ _NO_DETAILS = _Details()
 
 
 def count_usage(
-    meter: Meter, raw: Raw, *, final: bool, tier: str | None = None, searches: int = 0, generates: bool = True
+    meter: Meter, raw: Raw, *, final: bool, tier: str | None = None, generates: bool = True
 ) -> None:
     counts = lenient(raw, _COUNTS)
     if counts is None:
         return
-    if counts.cost is not ABSENT and final:
+    if counts.cost is not ABSENT and final and meter.offer and _is_openrouter(meter.offer.engine):
         meter.reading.charged = _charged(counts)
     prompt = counts.input_tokens if counts.prompt_tokens is None else counts.prompt_tokens
     output = counts.output_tokens if counts.completion_tokens is None else counts.completion_tokens
@@ -77,10 +78,16 @@ def count_usage(
         audio_input=min(given.audio_tokens or 0, plain),
         audio_output=made.audio_tokens or 0,
         image_output=made.image_tokens or 0,
-        web_searches=(counts.server_tool_use or _NO_DETAILS).web_search_requests or searches,
+        web_searches=(counts.server_tool_use or _NO_DETAILS).web_search_requests or meter.searches,
         service_tier=tier,
     )
     meter.count(usage, final=final)
+
+
+def _is_openrouter(engine: Engine) -> bool:
+    """Other servers state a `cost` too, in credits or in another currency."""
+    host = urlsplit(engine.api_base or "").hostname
+    return engine.provider == "openrouter" or f".{host}".endswith(".openrouter.ai")
 
 
 def _charged(counts: _Counts) -> Nanos | None:

@@ -8,14 +8,14 @@ from xxhash import xxh3_64_intdigest as digest
 
 from router.dialects.blocks import CONTENT, inspect, read_turns
 from router.dialects.dialect import COMMENT, Dialect, event, from_openai_sdk, openai_error
-from router.dialects.fields import FLAG, NAME, POSITIVE, Fields, Guarded, is_set, optional, starts_with
+from router.dialects.fields import NAME, POSITIVE, Fields, Guarded, is_set, optional, starts_with
 from router.dialects.meter import ABSENT, Meter, data_of, lenient, name_of, string_after
 from router.dialects.openai_settings import SETTINGS, OutputFormat, read_settings
 from router.dialects.openai_usage import count_usage
 from router.dialects.prompt import Prompt
 from router.dialects.tools import read_tools
 from router.errors import BadRequest, RouterError
-from router.types import Reading, Request
+from router.types import Request
 
 _SETTINGS = SETTINGS | {"max_output_tokens", "max_tool_calls", "include", "client_metadata", "background"}
 _GUARDED = Guarded("model", "max_output_tokens", "stream", "input", "tools", "background", "service_tier")
@@ -52,7 +52,6 @@ class _Response(Struct, gc=False):
     id: str | None = None
     output: list[_Item] | None = None
     service_tier: str | None = None
-    store: bool | None = None
     usage: Raw = ABSENT
     error: Any = None
     item: _Item | None = None
@@ -67,10 +66,6 @@ _RESPONSE = Decoder(_Response)
 
 class ResponsesMeter(Meter):
     answer = string_after("delta", "text", "arguments", "input")
-
-    def __init__(self, reading: Reading, request: Request | None = None) -> None:
-        super().__init__(reading, request)
-        self._searches = 0
 
     def read_event(self, event: bytes) -> bool:
         name = name_of(event)
@@ -97,19 +92,16 @@ class ResponsesMeter(Meter):
             self._read(event.response, final=event.type in _ENDINGS)
         elif event.item and event.type == "response.output_item.done":
             self.started = True
-            self._searches += event.item.is_search
+            self.note_searches(self.searches + event.item.is_search)
         elif (event.type or "").endswith(".delta"):
             self.measure(data)
 
     def _read(self, response: _Response, *, final: bool) -> None:
         self.identify(response.id)
-        unstored = self.request is not None and optional(self.request.fields, "store", FLAG) is False
-        if response.store is not False and not unstored:
-            self.reading.history_id = response.id
         if final:
             self.finished = True
-            searches = max(self._searches, sum(item.is_search for item in response.output or ()))
-            count_usage(self, response.usage, final=True, tier=response.service_tier, searches=searches)
+            self.note_searches(sum(item.is_search for item in response.output or ()))
+            count_usage(self, response.usage, final=True, tier=response.service_tier)
 
 
 class Responses(Dialect):
@@ -128,7 +120,6 @@ class Responses(Dialect):
             )
         request.output_cap = optional(fields, "max_output_tokens", POSITIVE)
         request.kept_history = _kept_history(fields)
-        optional(fields, "store", FLAG)  # so that a wrong shape is refused now, and not in mid-stream
         if (text := optional(fields, "text", _OPTIONS)) and text.format and text.format.is_json:
             prompt.needs.add("json")
         read_tools(prompt, fields.get("tools"))

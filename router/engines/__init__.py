@@ -31,11 +31,6 @@ class Engines:
         # A subscription's login is good only for Claude Code's own request, as it was written.
         return request.format in engine.formats and (engine.relay or engine.billing == "subscription")
 
-    async def prepare(self, request: Request, offer: Offer) -> None:
-        """Load litellm if this pair needs it. That takes seconds, so do it before taking a hold."""
-        if not self.relays(request, offer):
-            await self._translation()
-
     async def call(self, attempt: Attempt) -> Reply:
         """One try, which raises only EngineFailure. A stream is returned once its first content is here."""
         if self.relays(attempt.request, attempt.offer):

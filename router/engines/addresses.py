@@ -49,7 +49,7 @@ def auth_headers(engine: Engine, format: Format, login: Secret | None = None) ->
     if engine.billing == "subscription":
         if login is None:
             raise EngineFailure(
-                f"{engine.name} serves only Claude Code, signed in to a subscription", "client"
+                f"{engine.name} serves only Claude Code, signed in to a subscription", "unfit", status=400
             )
         return {"authorization": str.__str__(login)}
     if not engine.api_key:

@@ -20,6 +20,12 @@ class Attempt(Struct, kw_only=True):
     """Another engine or model is known to have answered earlier in this conversation."""
     reading: Reading = field(default_factory=Reading)
 
+    @property
+    def sent_cap(self) -> int | None:
+        """The cap that the call leaves with. Never 0, which many servers take for no cap at all."""
+        caps = [cap for cap in (self.output_cap, self.request.output_cap) if cap is not None]
+        return max(1, min(*caps, self.offer.max_output)) if caps else None
+
 
 class Reply(Struct, kw_only=True):
     """An answer in the client's format: a whole body, or a stream whose first content has arrived."""

@@ -10,11 +10,11 @@ from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
 import aiohttp
-from msgspec.json import Decoder, encode
+from msgspec.json import encode
 
 from router.dialects.dialect import EVENT_STREAM
 from router.dialects.messages import ERROR_TYPES
-from router.dialects.meter import lenient
+from router.dialects.meter import ANY_JSON, lenient
 from router.engines.attempt import Attempt
 from router.engines.headers import for_client, moment, number
 from router.errors import EngineFailure, FailureKind, ProviderReply
@@ -53,7 +53,6 @@ _EVENT_STATUSES = {kind: status for status, kind in ERROR_TYPES.items()} | {
     **dict.fromkeys(("context_length_exceeded", "invalid_prompt", "invalid_image", "invalid_image_url"), 400),
     "server_error": 500,
 }
-_JSON: Decoder[Any] = Decoder()
 
 
 def secrets_of(attempt: Attempt) -> tuple[str, ...]:
@@ -101,7 +100,8 @@ def from_reply(
         message = f"{message.rstrip('.')}. Check the key, model and api_base of engines.{offer.engine.name}"
     original = ProviderReply(status, headers, body) if passes else None
     if kind == "exhausted":
-        status = 429
+        # Clients retry a 429, and only a person can add funds.
+        status = 402 if _is_out_of_funds(status, text) else 429
     elif status == 529 and not passes:
         status = 503
     return EngineFailure(message, kind, status=status, retry_after=delay, original=original)
@@ -115,7 +115,7 @@ def from_event(
     code, kind = problem.get("code"), problem.get("type")
     status = code if type(code) is int and 400 <= code < 600 else None
     status = status or _EVENT_STATUSES.get(str(code)) or _EVENT_STATUSES.get(str(kind)) or 500
-    envelope = lenient(body, _JSON)
+    envelope = lenient(body, ANY_JSON)
     if not (isinstance(envelope, dict) and envelope.get("error")):
         body = encode({"error": problem or {"message": "the response failed"}})
     headers = {"content-type": "application/json"}
@@ -149,7 +149,7 @@ def from_exception(
 
 def _problem(body: bytes) -> dict[str, Any]:
     """The object that holds the error's message, wherever the format keeps it."""
-    match lenient(body, _JSON):
+    match lenient(body, ANY_JSON):
         case (
             {"error": dict(problem)}
             | [{"error": dict(problem)}]
@@ -165,7 +165,7 @@ def _problem(body: bytes) -> dict[str, Any]:
 
 
 def _kind(offer: Offer, status: int, text: str, said: str, delay: float | None) -> FailureKind:
-    if status == 402 or (status < 500 and _OUT_OF_FUNDS.search(text)):
+    if _is_out_of_funds(status, text):
         return "exhausted"
     if status == 429:
         lasting = _DAILY_QUOTA.search(text) or (delay or 0) > _LONGEST_BRIEF_DELAY
@@ -181,6 +181,10 @@ def _kind(offer: Offer, status: int, text: str, said: str, delay: float | None) 
         is_json = text.lstrip().startswith(("{", "["))
         return "client" if is_json and _CLIENT_S_OWN_OBJECT.search(said) else "down"
     return "transient" if status >= 500 or status in (408, 409) else "client"
+
+
+def _is_out_of_funds(status: int, text: str) -> bool:
+    return status == 402 or (status < 500 and _OUT_OF_FUNDS.search(text) is not None)
 
 
 def _too_long(offer: Offer, said: str) -> str:

@@ -30,14 +30,12 @@ _GPT_VERSION = re.compile(r"gpt-(\d+)(?:\.(\d+))?")
 def fit(attempt: Attempt, fields: Fields) -> None:
     """Changes `fields` in place."""
     request, offer = attempt.request, attempt.offer
-    caps = [cap for cap in (attempt.output_cap, request.output_cap) if cap is not None]
-    cap = min(*caps, offer.max_output) if caps else None
     fields["model"] = raw(offer.bare_model)
     if offer.traits.get("supports_sampling_params") is False:
         _drop(fields, ("temperature", "top_p", "top_k"))
     if fitter := _FITTERS.get(request.format):
         substituted = request.model not in (offer.bare_model, offer.model) and "mode" in offer.traits
-        fitter(attempt, fields, cap, offer.traits if substituted else {})
+        fitter(attempt, fields, attempt.sent_cap, offer.traits if substituted else {})
 
 
 def is_openai(offer: Offer) -> bool:
@@ -71,6 +69,8 @@ def chat_cap_field(offer: Offer) -> str:
 
 def _messages(attempt: Attempt, fields: Fields, cap: int | None, traits: Traits) -> None:
     cap = attempt.offer.max_output if cap is None else cap
+    if attempt.request.output_cap == 0 and "claude" in attempt.offer.model:
+        cap = 0  # It only warms the cache.
     fields["max_tokens"] = raw(cap)
     if attempt.offer.engine.billing == "paid":
         # It names other models, with prices and caps that the hold does not cover.

@@ -6,7 +6,8 @@ from msgspec.json import encode
 
 from router.dialects import DIALECTS, Meter
 from router.dialects.fields import SAFE_DEPTH, raw
-from router.dialects.meter import MOST_EVENT_BYTES
+from router.dialects.meter import ANY_JSON, MOST_EVENT_BYTES, lenient
+from router.dialects.restream import as_stream
 from router.engines import addresses, failures, headers
 from router.engines.addresses import Action
 from router.engines.attempt import Attempt, Reply
@@ -17,6 +18,7 @@ from router.errors import EngineFailure
 from router.types import Format, Reading
 
 _MOST_ERROR_BYTES = 2**20
+_MOST_PADDING_BYTES = 2**16
 _SECONDS_TO_CLOSE = 2
 """How long to wait after the last event for the reply to end, so that its connection can be used again."""
 _NOT_COUNTED = ("max_tokens", "stream", "temperature", "top_p", "top_k", "stop_sequences", "metadata")
@@ -106,7 +108,9 @@ class _Exchange:
         self._attempt, self._offer, self._reading = attempt, attempt.offer, reading
         self._format, self._verbatim = format, verbatim
         self._secrets = failures.secrets_of(attempt)
-        self._meter: Meter = DIALECTS[format].meter(reading, attempt.request if verbatim else None)
+        self._meter: Meter = DIALECTS[format].meter(
+            reading, attempt.request if verbatim else None, attempt.offer
+        )
 
     async def open(
         self, connections: Connections, action: Action, body: bytes, passed: Mapping[str, str]
@@ -151,9 +155,10 @@ class _Exchange:
             secrets=self._secrets,
         )
 
-    async def whole(self, *, metered: bool) -> bytes:
+    async def whole(self, *, metered: bool, start: bytes = b"") -> bytes:
+        """`start` is what has been read of it already."""
         try:
-            body = await self._download.read_up_to(MOST_EVENT_BYTES)
+            body = start + await self._download.read_up_to(MOST_EVENT_BYTES)
         except ERRORS as error:
             raise failures.from_exception(self._offer, error, secrets=self._secrets) from None
         finally:
@@ -172,7 +177,13 @@ class _Exchange:
         """First an empty piece, once content is here: only a started generator cleans up when closed."""
         meter, download = self._meter, self._download
         try:
-            events = await self._opening()
+            data = await self._first_bytes()
+            if data.lstrip().startswith(b"{") and self._format != "ollama":
+                events = await self._restreamed(data)
+                yield b""
+                yield events
+                return
+            events = await self._opening(data)
             yield b""
             while meter.error is None:
                 if events:
@@ -199,14 +210,29 @@ class _Exchange:
         finally:
             download.close()
 
-    async def _opening(self) -> bytes:
+    async def _first_bytes(self) -> bytes:
+        """Enough to tell a stream from a whole reply. Servers label either one as the other."""
+        data = await self._download.read()
+        while data.isspace() and len(data) < _MOST_PADDING_BYTES and (more := await self._download.read()):
+            data += more
+        return data
+
+    async def _restreamed(self, start: bytes) -> bytes:
+        reply = lenient(await self.whole(metered=True, start=start), ANY_JSON)
+        if events := as_stream(self._format, reply, self._meter.request):
+            return events
+        raise self._unusable("is neither a stream nor an answer")
+
+    async def _opening(self, data: bytes) -> bytes:
         """The events up to the first content. A failure before that can still be hidden from the client."""
         meter, held = self._meter, bytearray()
-        while not (meter.started or meter.finished or meter.error is not None):
-            data = await self._download.read()
+        while True:
             held += meter.feed(data) if data else meter.end()
             if len(held) > MOST_EVENT_BYTES or not (data or meter.finished or meter.error is not None):
                 raise self._unusable("ended before its last event")
+            if meter.started or meter.finished or meter.error is not None:
+                break
+            data = await self._download.read()
         if meter.error is not None and not meter.started:
             raise self._error(begun=False)
         return bytes(held)

@@ -1,5 +1,6 @@
 """What a model charges, and the cost of a call."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
@@ -14,6 +15,24 @@ Attos = int
 NANO: Attos = 10**9
 EXPENSIVE: Attos = 10 * 10**12
 """Input plus output above $10 per million tokens."""
+_TIER_NAMES: Mapping[str | None, str | None] = {
+    **dict.fromkeys(("", "auto", "default", "standard", "standard_only", "on_demand")),
+    **dict.fromkeys(("unspecified", "service_tier_unspecified")),
+    "fast": "priority",
+    "batch": "batches",
+}
+"""The price table's name for what providers call a service tier. None is the standard one."""
+_DISCOUNTED_TIERS = ("flex", "batches")
+_SEARCH_MODEL = re.compile(r"\bgpt-[\w.-]+-search\b")
+
+
+def listed_tier(service_tier: str | None) -> str | None:
+    return _TIER_NAMES.get(service_tier, service_tier)
+
+
+def always_searches(model: str) -> bool:
+    """OpenAI's search models search, and owe the fee, on every call. Their usage does not say so."""
+    return _SEARCH_MODEL.search(model) is not None
 
 
 def attos(dollars: Decimal) -> Attos:
@@ -44,11 +63,20 @@ class Sheet(NamedTuple):
     """For each service tier (None is the standard one): prompt lengths, rising, and the rates above each."""
 
     def rates(self, prompt_tokens: int, service_tier: str | None) -> Rates:
-        steps = self.by_tier.get(service_tier) or self.by_tier[None]
-        for above, rates in reversed(steps):
-            if prompt_tokens > above:
-                return rates
-        return steps[0][1]
+        """For a tier that is not listed, the most that it can cost."""
+        tier = listed_tier(service_tier)
+        steps = self.by_tier.get(tier)
+        if steps is None:
+            possible = [self.by_tier[None]] if tier in _DISCOUNTED_TIERS else self.by_tier.values()
+            return Rates(*map(max, zip(*(_at_length(each, prompt_tokens) for each in possible), strict=True)))
+        return _at_length(steps, prompt_tokens)
+
+
+def _at_length(steps: tuple[tuple[int, Rates], ...], prompt_tokens: int) -> Rates:
+    for above, rates in reversed(steps):
+        if prompt_tokens > above:
+            return rates
+    return steps[0][1]
 
 
 class OffPeak(NamedTuple):
@@ -91,6 +119,10 @@ class Tariff:
     def rates(self, at: Micros, prompt_tokens: int = 0, service_tier: str | None = None) -> Rates:
         sheet = self.off_peak.sheet if self.off_peak and self.off_peak.covers(at) else self.peak_sheet(at)
         return sheet.rates(prompt_tokens, service_tier)
+
+    def lists(self, at: Micros, service_tier: str | None) -> bool:
+        """If not, the cost of a call in this tier is only an estimate."""
+        return listed_tier(service_tier) in self.peak_sheet(at).by_tier
 
     def list_price(self, at: Micros) -> Attos:
         """Input plus output: the figure by which models are called dear or cheap."""

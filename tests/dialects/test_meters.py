@@ -7,7 +7,7 @@ import pytest
 from router.dialects import DIALECTS
 from router.dialects import meter as meter_module
 from router.errors import EngineFailure
-from router.types import Reading, Usage
+from router.types import Engine, Offer, Reading, Usage
 
 TEXT = 'A 🦊 said "usage": {"error": 1}\n\ndata: [DONE]'
 
@@ -21,8 +21,8 @@ def sse(*events, named=False, end="\n\n"):
     return "".join(lines).encode()
 
 
-def whole(format, body):
-    meter = DIALECTS[format].meter(Reading())
+def whole(format, body, offer=None):
+    meter = DIALECTS[format].meter(Reading(), offer=offer)
     meter.whole(json.dumps(body).encode())
     return meter.reading
 
@@ -174,7 +174,7 @@ def test_openai_s_input_includes_reads_and_writes():
     reading = whole("responses", {"id": "r", "usage": usage, "service_tier": "flex", "output": calls})
     counts = {"input": 500, "output": 9, "cache_read": 500, "cache_write": 6000, "cache_write_long": 3000}
     assert reading.usage == (Usage(**counts, web_searches=1, service_tier="flex"),)
-    assert (reading.reply_id, reading.history_id) == ("r", "r")
+    assert reading.reply_id == "r"
 
 
 @pytest.mark.parametrize(
@@ -204,7 +204,9 @@ def test_chat_usage_is_read_as_each_server_spells_it(extra, expected):
     ],
 )
 def test_openrouter_s_stated_cost_is_exact(stated, charged):
-    reading = whole("chat", {"usage": {"prompt_tokens": 1, "completion_tokens": 1} | stated})
+    engine = Engine(name="E", provider="openai", api_base="https://openrouter.ai/api/v1")
+    offer = Offer(engine=engine, model="openai/m", context=1, max_output=1, abilities=frozenset())
+    reading = whole("chat", {"usage": {"prompt_tokens": 1, "completion_tokens": 1} | stated}, offer)
     assert (reading.charged, reading.counted) == (charged, True)
 
 
@@ -263,3 +265,27 @@ def test_an_error_after_200_is_noticed(format, event):
     _, meter = streamed(format, event)
     assert b'"no"' in meter.error
     assert not meter.started
+
+
+OWN_STEP = {"type": "message", "input_tokens": 60, "output_tokens": 30}
+
+
+@pytest.mark.parametrize(
+    ("steps", "booked", "exact"),
+    [
+        ([{"type": "novelty"}], (100, 50), True),
+        ([OWN_STEP, {"type": "novelty", "input_tokens": 1}], (100, 50), True),
+        ([OWN_STEP, {"type": "novelty", "input_tokens": 900, "output_tokens": 1}], (960, 50), True),
+        ([{"type": "compaction", "input_tokens": 900, "output_tokens": 9}], (1000, 59), True),
+        ([OWN_STEP, {"type": "novelty", "input_tokens": {"text": 1}}], (100, 50), False),
+        (["novelty"], (100, 50), False),
+        ({"novelty": 1}, (100, 50), False),
+    ],
+)
+def test_no_iteration_takes_a_call_below_its_totals(steps, booked, exact):
+    totals = {"input_tokens": 100, "output_tokens": 50, "cache_read_input_tokens": 7, "iterations": steps}
+    totals |= {"cache_creation": {"ephemeral_5m_input_tokens": 2, "ephemeral_1h_input_tokens": 3}}
+    reading = whole("messages", {"id": "id", "usage": totals})
+    classes = ("input", "output", "cache_read", "cache_write", "cache_write_long")
+    sums = tuple(sum(getattr(usage, name) for usage in reading.usage) for name in classes)
+    assert (sums, reading.counted) == ((*booked, 7, 2, 3), exact)

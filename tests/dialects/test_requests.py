@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from router.dialects import DIALECTS
-from router.dialects.allowances import IMAGE, REMOTE_FILE, SERVER_TOOL_USES
+from router.dialects.allowances import IMAGE, REMOTE_FILE, SERVER_TOOL_USES, WHOLE_IMAGE
 from router.errors import BadRequest, TooLarge
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -179,9 +179,19 @@ def test_tools_that_the_provider_runs_get_an_allowance(format, fields, uses):
     assert read(format, **fields).server_tools == uses
 
 
-def test_an_advisor_is_held_for_reading_the_whole_prompt_at_each_use():
-    request = read("messages", system=DATA, tools=[{"type": "advisor_20260301", "max_uses": 2}])
-    assert total(request, "attachment_tokens") > 2 * len(DATA)
+def test_an_advisor_is_noted_with_its_model_and_uses():
+    request = read("messages", tools=[{"type": "advisor_20260301", "model": "opus", "max_uses": 2}])
+    assert request.advisors == (("opus", 2),)
+
+
+def test_an_image_at_its_original_size_gets_a_larger_allowance():
+    for detail, allowed in (("high", IMAGE), ("original", WHOLE_IMAGE)):
+        picture = {"url": "data:image/png;base64,QUJD", "detail": detail}
+        requests = (
+            said("chat", {"type": "image_url", "image_url": picture}),
+            said("responses", {"type": "input_image", "file_id": "file-1", "detail": detail}),
+        )
+        assert [total(request, "attachment_tokens") for request in requests] == [allowed.most] * 2
 
 
 def test_codex_s_tools_are_found_in_its_input():

@@ -81,12 +81,12 @@ async def test_a_refused_key_is_the_engine_s_fault_and_not_the_client_s(relay, p
 async def test_overflow_reaches_the_client_in_a_form_that_makes_it_compact(relay, provider, format):
     provider.context = 100
     field = {
-        "chat": "tools",
+        "chat": "messages",
         "messages": "system",
         "responses": "instructions",
         "gemini": "systemInstruction",
     }[format]
-    long = {"tools": [{"type": "function", "function": {"name": "f", "description": "x" * 4000}}]}
+    long = {"messages": [{"role": "user", "content": "x" * 4000}]}
     long["systemInstruction"] = {"parts": [{"text": "x" * 4000}]}
     failure = await failure_of(relay, format, offer_of(provider), **{field: long.get(field, "x" * 4000)})
     status, _, body = refusal(failure, {}, format)

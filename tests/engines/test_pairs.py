@@ -70,7 +70,7 @@ async def test_one_reply_gives_one_reading_whatever_the_client_spoke(rig, engine
                 provider = rig.use(engine, relay=relay)
                 provider.script(Reply(thinking="Hm.", tokens=tokens, service_tier="priority"))
                 await rig.send(format, question(format), stream=stream)
-                readings.append(replace(rig.reading, reply_id=None, history_id=None, output_bytes=0))
+                readings.append(replace(rig.reading, reply_id=None, output_bytes=0))
     [usage] = readings[0].usage
     assert (usage.prompt, usage.output, usage.cache_write_long) == (tokens.prompt, 40, long)
     assert readings[0].billable and readings[0].counted

@@ -186,6 +186,9 @@ SEARCH = {"type": "web_search_20250305", "name": "web_search", "max_uses": 2}
         ("claude", "chat", {"messages": [user(AUDIO)]}, "audio"),
         ("claude", "chat", question("chat") | {"n": 2}, "several answers"),
         ("claude", "chat", {"messages": [user({"type": "hologram"})]}, "`hologram`"),
+        ("claude", "chat", question("chat") | {"functions": [{"name": "f"}]}, "`functions`"),
+        ("claude", "chat", {"messages": [{"role": "system", "content": "Hi"}]}, "instructions alone"),
+        ("gemini", "responses", {"input": [{"role": "developer", "content": "Hi"}]}, "instructions alone"),
         ("claude", "chat", {"messages": [user({"type": "file", "file": {"file_id": "file-1"}})]}, "kept by"),
         ("claude", "chat", {"messages": [{"role": "tool", "tool_call_id": "a", "content": "x"}]}, "no call"),
         ("claude", "chat", {"messages": [{"role": "tool", "content": "x"}]}, "no field 'tool_call_id'"),
@@ -216,7 +219,7 @@ async def test_what_cannot_be_carried_is_named_and_costs_nothing(rig, engine, fo
     provider = rig.use(engine)
     with pytest.raises(EngineFailure, match=named) as raised:
         await rig.send(format, body)
-    assert (raised.value.kind, raised.value.status) == ("client", 400)
+    assert (raised.value.kind, raised.value.status) == ("unfit", 400)
     assert not provider.requests and not rig.reading.billable
 
 

@@ -174,3 +174,32 @@ async def test_claude_behind_openrouter_gets_marks_too(rig):
         "responses", {"input": [{"role": role, "content": "Hm."} for role in ("user", "assistant", "user")]}
     )
     assert provider.calls[0].body["messages"][-1]["content"][0]["cache_control"] == {"type": "ephemeral"}
+
+
+@pytest.mark.parametrize("relay", [False, True], ids=["translated", "relayed"])
+@pytest.mark.parametrize(
+    ("engine", "formats"), [*((engine, None) for engine in ENGINES), ("openai", ("responses",))]
+)
+async def test_no_call_leaves_with_a_cap_above_the_one_that_is_held(rig, engine, formats, relay):
+    provider = rig.use(engine, relay=relay, **{"formats": formats} if formats else {})
+    bodies = [(format, thinking_hard(format)) for format in FORMATS]
+    bodies += [("messages", body | {"max_tokens": 0}) for body in (question("messages"), bodies[1][1])]
+    for rig.cap in (1, 15, 16, 1025):
+        for format, body in bodies:
+            try:
+                await rig.send(format, body)
+            except EngineFailure as failure:
+                # OpenAI's Responses takes no cap below 16.
+                assert min(rig.cap, body.get("max_tokens", 16)) < 16
+                assert (engine, rig.reading.billable) == ("openai", False)
+                assert failure.kind == ("client" if relay and format == "responses" else "unfit")
+            else:
+                sent = provider.calls[-1].max_tokens
+                assert sent is not None and sent <= rig.cap, (format, body)
+
+
+async def test_a_cap_of_nothing_warms_claude_s_cache_and_is_one_token_elsewhere(rig):
+    for engine, sent in (("claude", 0), ("gemini", 1), ("ollama", 1), ("compatible", 1)):
+        provider = rig.use(engine)
+        await rig.send("messages", question("messages") | {"max_tokens": 0})
+        assert provider.calls[0].max_tokens == sent

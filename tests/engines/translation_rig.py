@@ -83,7 +83,6 @@ class Rig:
             request=request, offer=self.offer, output_cap=self.cap, prompt_tokens=100, switched=switched
         )
         self.attempts.append(attempt)
-        await self.engines.prepare(request, self.offer)
         return await self.engines.call(attempt)
 
     async def send(self, format, body, *, stream=False):

@@ -134,12 +134,16 @@ class Messages(Exchange):
             )
         stop = "max_tokens" if self.cut else "tool_use" if self.tool_calls else "end_turn"
         message = {"id": f"msg_{self.id}", "type": "message", "role": "assistant", "model": self.model}
-        return self.with_usage(message | {"content": content, "stop_reason": stop, "stop_sequence": None})
+        message |= {"content": content, "stop_reason": stop, "stop_sequence": None}
+        return self.with_usage(self._kept(message))
+
+    def _kept(self, fields):
+        return {name: value for name, value in fields.items() if name not in self.reply.omit_fields}
 
     def events(self):
         message = self.whole()
-        start = message | {"content": [], "stop_reason": None}
-        end = {"delta": {"stop_reason": message["stop_reason"], "stop_sequence": None}}
+        start = self._kept(message | {"content": [], "stop_reason": None})
+        end = {"delta": self._kept({"stop_reason": message.get("stop_reason"), "stop_sequence": None})}
         if usage := message.get("usage"):
             late = {"iterations", "server_tool_use", "output_tokens_details"}
             early = {"cache_creation", "service_tier", "speed", "inference_geo"}

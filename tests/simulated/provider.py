@@ -145,10 +145,11 @@ class Provider:
                 await _wait(reply)
                 return self._fail(http, request, reply)
             exchange.compose(reply)
-            content_type = self.stream_type if request.stream else "application/json"
+            streams = request.stream and not reply.unstreamed
+            content_type = self.stream_type if streams else "application/json"
             headers = {"Content-Type": content_type, **exchange.headers(), **reply.headers}
             response = web.StreamResponse(headers=headers)
-            await (self._stream if request.stream else self._whole)(http, response, exchange)
+            await (self._stream if streams else self._whole)(http, response, exchange)
         except asyncio.CancelledError:
             self.cancelled += 1
             raise

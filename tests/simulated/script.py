@@ -47,6 +47,8 @@ class Reply:
     stall_after: int | None = None  # go silent until the client leaves
     byte_at_a_time: bool = False
     omit_usage: bool = False
+    omit_fields: Sequence[str] = ()  # of a Messages reply, as servers that copy the format do
+    unstreamed: bool = False  # answer in one JSON body, even if a stream was asked for
     headers: Mapping[str, str] = field(default_factory=dict)
 
 

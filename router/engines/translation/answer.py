@@ -146,9 +146,10 @@ def _tidy(message: Json, calls: _Calls) -> Json:
 def chat_usage(attempt: Attempt, reasoning: int) -> Json:
     """The counts that are booked, since litellm's own lose detail. An estimate where none has come."""
     reading = attempt.reading
-    prompt = sum(part.prompt for part in reading.usage) if reading.usage else attempt.prompt_tokens
+    prompt = sum(part.prompt for part in reading.usage)
     output = sum(part.output for part in reading.usage)
     if not reading.counted:
+        prompt = prompt or attempt.prompt_tokens
         output = max(output, int(reading.output_bytes / BYTES_PER_TOKEN))
     return {
         "prompt_tokens": prompt,

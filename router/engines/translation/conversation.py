@@ -28,6 +28,8 @@ def fit(chat: Json, provider: Provider) -> tuple[list[Json], Json]:
     if attempt.request.kept_history:
         raise Uncarried("history that is kept by a provider; send the whole conversation instead")
     messages = list(_messages(chat["messages"], attempt, provider))
+    if provider.needs_a_turn and all(message["role"] == "system" for message in messages):
+        raise Uncarried("instructions alone, with no message from the user")
     _fit_call_ids(messages, provider)
     settings = {name: chat[name] for name in _SETTINGS if chat.get(name) is not None}
     settings |= _tools(chat, attempt, provider)

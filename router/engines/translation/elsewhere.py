@@ -12,6 +12,7 @@ from router.engines import failures
 from router.engines.attempt import Attempt
 from router.engines.translation.providers.chat import ESSENTIAL, OpenAIChat
 from router.engines.translation.shapes import Json, Uncarried
+from router.pricing.tariff import always_searches
 from router.types import Usage
 
 _OWN_CREDENTIALS = ("bedrock", "sagemaker", "vertex_ai")
@@ -102,7 +103,7 @@ def _metered(attempt: Attempt, answer: Any) -> Json:
             cache_read=read,
             cache_write=max(0, written - long),
             cache_write_long=long,
-            web_searches=details.get("web_search_requests", 0),
+            web_searches=details.get("web_search_requests") or int(always_searches(attempt.offer.model)),
             service_tier=reply.get("service_tier"),
         )
         attempt.reading.usage = (counts,)

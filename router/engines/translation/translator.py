@@ -1,6 +1,7 @@
 """One translated call, from the client's request to the client's answer."""
 
 import asyncio
+import re
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, contextmanager
@@ -10,7 +11,8 @@ import litellm
 from msgspec import json
 
 from router.dialects import DIALECTS
-from router.dialects.meter import data_of
+from router.dialects.meter import ANY_JSON, data_of
+from router.dialects.surrogates import decode
 from router.engines import failures
 from router.engines.attempt import Attempt, Reply
 from router.engines.history import Cleaner, refuses_history
@@ -30,6 +32,10 @@ from router.types import Format
 
 _LARGE_REQUEST_BYTES = 2**19
 _LONGEST_QUOTE = 300
+_OF_LITELLM = re.compile(
+    r"litellm\.\w+: |(?:(?<=\. )|^)(?:(?!\. ).)*?(?:litellm\.[a-z]|(?:modify|drop)_params).*"
+)
+"""The names of its errors, and its advice about its own settings, which no user of ours can follow."""
 
 
 class Translator:
@@ -55,8 +61,7 @@ class Translator:
             if isinstance(provider, elsewhere.Elsewhere):
                 return _json_reply(answer.whole(await elsewhere.complete(attempt, body)))
             reply = await self._send(provider, body)
-            attempt.reading.history_id = None
-            return _json_reply(answer.whole(json.decode(reply.body)))
+            return _json_reply(answer.whole(decode(reply.body, ANY_JSON)))
 
     async def close(self) -> None:
         await litellm.close_litellm_async_clients()
@@ -96,8 +101,11 @@ class Translator:
         assert reply.events
         async with aclosing(reply.events) as stream:
             async for events in stream:
-                provider.attempt.reading.history_id = None  # The client never learns the provider's id.
-                yield [json.decode(data) for data in map(data_of, boundary.split(events)) if data[:1] == b"{"]
+                yield [
+                    decode(data, ANY_JSON)
+                    for data in map(data_of, boundary.split(events))
+                    if data[:1] == b"{"
+                ]
 
     async def _send(self, provider: Provider, body: Json) -> Reply:
         """Two refusals cost nothing and can be put right: a signature, and too small a window in Ollama."""
@@ -185,10 +193,10 @@ def _reading_request(attempt: Attempt) -> Iterator[None]:
         message = (
             f"{engine} cannot be sent {part}. Leave that out, or name an engine that takes it as `model`"
         )
-        raise EngineFailure(message, "client", status=400) from None
+        raise EngineFailure(message, "unfit", status=400) from None
     except Exception as error:  # noqa: BLE001 - litellm checks little, and fails on bad input in any way at all.
         problem = f"the request cannot be translated for {engine}; check that it is well formed"
-        raise _failure(attempt, problem, error, "client") from None
+        raise _failure(attempt, problem, error, "unfit") from None
 
 
 @contextmanager
@@ -205,5 +213,5 @@ def _reading_reply(attempt: Attempt) -> Iterator[None]:
 def _failure(attempt: Attempt, problem: str, error: Exception, kind: FailureKind) -> EngineFailure:
     # The first line alone, since litellm goes on to quote the whole prompt.
     said = f"no field {error}" if isinstance(error, KeyError) else str(error).partition("\n")[0]
-    said = failures.scrub(said, failures.secrets_of(attempt))[:_LONGEST_QUOTE]
-    return EngineFailure(f"{problem} ({said})", kind, status=400 if kind == "client" else 502)
+    said = _OF_LITELLM.sub("", failures.scrub(said, failures.secrets_of(attempt))[:_LONGEST_QUOTE]).strip()
+    return EngineFailure(f"{problem} ({said})", kind, status=400 if kind == "unfit" else 502)

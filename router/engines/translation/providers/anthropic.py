@@ -21,6 +21,7 @@ _PIECES = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta
 
 class Anthropic(Provider):
     format = "messages"
+    needs_a_turn = True
 
     def request(self, messages: list[Json], settings: Json) -> Json:
         attempt = self.attempt
@@ -47,6 +48,11 @@ class Anthropic(Provider):
 
     def whole(self, reply: Json) -> list[Json]:
         self._note(reply.pop("usage", None))
+        # Servers that copy the format leave these out.
+        reply |= {
+            "model": reply.get("model") or self.model,
+            "stop_reason": reply.get("stop_reason") or "end_turn",
+        }
         no_response = SimpleNamespace(headers={}, status_code=200)
         return self.choices_of(
             _CONFIG.transform_parsed_response(reply, no_response, ModelResponse(), **self._reading)

@@ -33,14 +33,15 @@ class Provider(ABC):
     reads_own_reasoning: ClassVar[bool] = False
     """It takes back the unsigned reasoning of earlier turns."""
     offers_choices: ClassVar[bool] = False
+    needs_a_turn: ClassVar[bool] = False
+    """It refuses a conversation of instructions alone, for which litellm may make up a turn."""
     limits_searches: ClassVar[bool] = True
     """It can be kept to the number of web searches that the request allows."""
 
     def __init__(self, attempt: Attempt) -> None:
         self.attempt = attempt
         self.model = attempt.offer.bare_model
-        caps = [cap for cap in (attempt.output_cap, attempt.request.output_cap) if cap is not None]
-        self.cap = min(*caps, attempt.offer.max_output) if caps else None
+        self.cap = attempt.sent_cap
         self.headers: dict[str, str] = {}
         self.reasoning_tokens = 0
         self.options: Json = {"drop_params": True}

@@ -22,6 +22,7 @@ class Gemini(Provider):
     format = "gemini"
     parts = Provider.parts | {"input_audio"}
     offers_choices = True
+    needs_a_turn = True
     limits_searches = False
 
     def request(self, messages: list[Json], settings: Json) -> Json:

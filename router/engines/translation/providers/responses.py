@@ -8,9 +8,10 @@ from litellm.types.utils import ModelResponse
 
 from router.engines.translation.providers.base import OPENAI_SEAL, Piece, Provider
 from router.engines.translation.providers.chat import OpenAIChat
-from router.engines.translation.shapes import Json
+from router.engines.translation.shapes import Json, Uncarried
 
 _BRIDGE = LiteLLMResponsesTransformationHandler()
+_LEAST_CAP = 16
 _FIELDS = frozenset(("model", "input", *ResponsesAPIOptionalRequestParams.__annotations__))
 _PIECES = frozenset(
     f"response.{kind}.delta" for kind in ("output_text", "reasoning_summary_text", "function_call_arguments")
@@ -26,6 +27,9 @@ class OpenAIResponses(OpenAIChat):
     _thoughts = 0
 
     def request(self, messages: list[Json], settings: Json) -> Json:
+        if self.cap is not None and self.cap < _LEAST_CAP:
+            # litellm would raise the cap, past what is held.
+            raise Uncarried(f"an output cap below {_LEAST_CAP} tokens")
         mapped = self.mapped(settings)
         if "web_search_options" in settings:
             mapped["web_search_options"] = settings["web_search_options"]
