@@ -318,3 +318,9 @@ def test_pacing_raises_the_bar_while_the_money_is_going_too_fast_and_not_otherwi
         True,
     )
     assert sum(call.cost for call in world.calls()) == dollars(20)
+
+
+def test_an_override_that_reaches_every_bucket_says_so(world):
+    world.configure(budgets={"each": {"usd": 1, "per": "session", "steer": False}}).spend(1)
+    assert "for every session" in world.route("review this", status=3).stderr
+    assert "(every session)" in world.route("budget", "override", 1, "--name", "each").stdout

@@ -230,7 +230,7 @@ def test_the_command_line_and_two_proxies_share_one_ledger_and_one_cap(world):
 def test_while_the_ledger_is_locked_no_paid_call_starts_and_finished_ones_are_booked_later(
     world, monkeypatch
 ):
-    monkeypatch.setattr("router.store.sqlite.PATIENT_MS", 200)
+    monkeypatch.setattr("router.store.sqlite.PATIENT_SECONDS", 0.2)
     gate = threading.Event()
     world.claude.default = Reply(tokens=Tokens(1000, 200), gate=gate)
     proxy = one_paid_engine(world, 5, "PNO").serve()
@@ -268,3 +268,11 @@ def test_a_full_disk_stops_paid_calls_and_loses_no_row(world):
     proxy.messages().raise_for_status()
     assert sum(call.cost for call in world.calls()) == bill(world.claude)
     assert len(world.claude.calls) == statuses.count(200) + 2
+
+
+def test_a_ledger_that_is_replaced_under_a_running_proxy_gets_its_later_calls(world, proxy):
+    proxy.messages(model="PNC").raise_for_status()
+    for file in world.home.glob("ledger.sqlite3*"):
+        file.unlink()
+    reply = proxy.messages(model="PNC")
+    assert [call.id for call in world.calls()] == [reply.headers["x-route-call"]]

@@ -85,3 +85,10 @@ def test_the_demo_goes_through_the_four_modes_and_says_that_it_is_simulated():
     assert "SIMULATED" in run.stdout
     assert [line for line in run.stdout.splitlines() if line in MODES] == list(MODES)
     assert "402" in run.stdout
+
+
+def test_a_refusal_is_json_when_that_was_asked_for_and_names_an_option_not_a_header(world):
+    world.spend(47)
+    result = world.route("review this", "--model", "PNC", "--json", status=3)
+    error = json.loads(result.stdout)["error"]
+    assert (error["code"], "Add --confirm" in error["message"]) == ("budget_exceeded", True)

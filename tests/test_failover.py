@@ -107,3 +107,11 @@ def test_a_key_in_a_providers_error_reaches_no_reply_log_or_row(world, proxy, ca
     assert reply.status_code == 500
     stored = b"".join(file.read_bytes() for file in world.home.glob("ledger*"))
     assert world.claude.key not in reply.text + str(reply.headers) + caplog.text + stored.decode("latin-1")
+
+
+def test_a_request_that_cannot_be_translated_goes_to_an_engine_that_takes_it_as_it_is(world, proxy):
+    headers = {"x-route-task": "architecture"}
+    assert proxy.chat(headers=headers, n=2).headers["x-route-engine"] == "PNX"
+    assert [call.outcome for call in world.calls()] == ["ok"]
+    assert proxy.chat(model="PNC", n=2).status_code == 400
+    assert proxy.chat(headers=headers).headers["x-route-engine"] == "PNC"

@@ -144,3 +144,8 @@ def test_a_hold_covers_whatever_the_provider_can_make_of_its_tokens(world):
 @given(st.integers(0, 10**17))
 def test_an_exact_amount_reads_back_as_itself(nanos):
     assert parse_usd(format_usd(nanos, exact=True)) == nanos
+
+
+def test_a_price_typed_per_thousand_tokens_is_refused(world):
+    world.configure(engines={"PNK": {"price": {"input": 0.003, "output": 0.015}}})
+    assert "multiply by 1,000" in world.route("record", "PNK", 1, 1, status=2).stderr

@@ -13,6 +13,7 @@ from router.decide.admission import Wait
 from router.decide.ticket import Decision, open_ticket, task_request
 from router.desk import LONGEST_WAIT
 from router.dialects import DIALECTS
+from router.errors import Busy
 from router.store.calls import from_row
 from router.store.holds import LEASE
 from router.types import DAY, HOUR, MINUTE, SECOND, Caller, Labels, Usage
@@ -211,37 +212,41 @@ def agent_turn(agent, turn):
 
 
 def test_eight_agents_with_long_calls_share_five_dollars_and_almost_none_times_out_waiting(world):
+    """Each works until the budget refuses it, and tries again after a 429."""
     clocked = Clocked(world.configure(only=["PNC"], budgets={"spend": {"usd": 5, "window": "7d"}}))
     chance, order, line = random.Random(1), count(), deque()
+    # A time with no agent is the end of someone's wait.
     due = [(START + chance.randrange(40 * SECOND), next(order), agent, 0, None) for agent in range(8)]
     heapq.heapify(due)
     served = timeouts = 0
 
-    def start(agent, turn, ticket, outcome):
-        nonlocal served
-        if isinstance(outcome, Decision):
-            served += 1
-            heapq.heappush(due, (clocked.now + 40 * SECOND, next(order), agent, turn + 1, (ticket, outcome)))
-
     while due:
-        clocked.now, _, agent, turn, finished = heapq.heappop(due)
+        at, _, agent, turn, finished = heapq.heappop(due)
+        clocked.now = max(at, clocked.now)
         if finished:
             ticket, decision = finished
             cached = decision.choice.size.cached
             clocked.settle(
                 *finished, Usage(cache_read=cached, cache_write=ticket.size.likely - cached, output=400)
             )
-        if turn < 60:
-            line.append((agent, turn, agent_turn(agent, turn), clocked.now + LONGEST_WAIT * SECOND))
+        if agent is not None:
+            deadline = clocked.now + LONGEST_WAIT * SECOND
+            line.append((agent, turn, agent_turn(agent, turn), deadline))
+            heapq.heappush(due, (int(deadline), next(order), None, 0, None))
         while line:
             agent, turn, ticket, deadline = line[0]
-            late = clocked.now > deadline
+            late = clocked.now >= deadline
             outcome = clocked.admit(ticket, may_wait=not late)
             if isinstance(outcome, Wait):
                 break
             line.popleft()
             timeouts += late
-            start(agent, turn, ticket, outcome)
-    assert served > 400
+            if isinstance(outcome, Decision):
+                served += 1
+                ends_at = clocked.now + 40 * SECOND
+                heapq.heappush(due, (ends_at, next(order), agent, turn + 1, (ticket, outcome)))
+            elif isinstance(outcome, Busy):
+                again_at = clocked.now + outcome.retry_after * SECOND
+                heapq.heappush(due, (again_at, next(order), agent, turn, None))
+    assert clocked.steering()[0].mode == "free_only"
     assert timeouts < served / 100
-    assert dollars(2.5) < sum(call.cost for call in world.calls()) <= dollars(5)

@@ -42,7 +42,8 @@ class Target(Struct, frozen=True):
 
     @property
     def title(self) -> str:
-        bucket = f" ({self.budget.per} {self.label})" if self.label else ""
+        per = self.budget.per
+        bucket = f" ({per} {self.label})" if self.label else f" (every {per})" if per else ""
         return f"Budget '{self.budget.name}'{bucket}"
 
 

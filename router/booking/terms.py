@@ -61,8 +61,8 @@ def session_cap_name(labels: Labels) -> str:
     return f"cap/{labels.session}\n{labels.key or ''}"
 
 
-def tier_name(engine: str) -> str:
-    return f"tier/{engine}"
+def account_name(engine: str) -> str:
+    return f"account/{engine}"
 
 
 def plan_name(labels: Labels) -> str:

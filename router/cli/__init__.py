@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from router.cli.options import WANTS_JSON, print_json
 from router.config.home import command
 from router.errors import RouterError
 
@@ -71,6 +72,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except RouterError as error:
             click.echo(f"Error: {error}", err=True)
+            if ctx.meta.get(WANTS_JSON):
+                print_json({"error": {"code": error.code, "message": str(error)}})
             ctx.exit(error.exit_status)
 
 

@@ -16,6 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 LONGEST_LABEL = 200
 INSIDE_EXEC = "ROUTER_EXEC"
 """Set for the programs that `route exec` runs."""
+WANTS_JSON = "router.json"
 
 
 def _use_config(context: click.Context, parameter: click.Parameter, path: Path | None) -> None:
@@ -26,7 +27,8 @@ def _use_config(context: click.Context, parameter: click.Parameter, path: Path |
 
 def _want_json(context: click.Context, parameter: click.Parameter, wanted: bool) -> bool:
     """A group's --json holds for its subcommand."""
-    return wanted or bool(context.parent and context.parent.params.get("as_json"))
+    context.meta[WANTS_JSON] = wanted = wanted or context.meta.get(WANTS_JSON, False)
+    return wanted
 
 
 def common(function: F) -> F:

@@ -16,6 +16,7 @@ from router.pricing.money import format_usd
 from router.types import DOLLAR, TASK_TYPES, Caller, Labels, TaskType
 
 MOST_TASK_BYTES = 32 * 2**20
+_CONFIRM_BY_HEADER = "Send `x-route-confirm: true`"
 
 
 @click.command()
@@ -53,14 +54,17 @@ def task(
     caller = Caller(labels=labels, task=task_type, private=private, local=local, confirmed=confirm)
     wanted, proxy = Task(read_task(words), model, caller), remote_proxy()
     errands: Errands = ThroughProxy(proxy) if proxy else Here()
-    if run:
-        _run(errands, wanted, as_json)
-    elif defer:
-        _defer(errands, wanted, as_json)
-    elif as_json:
-        print_json(errands.decide(wanted, explain=explain))
-    else:
-        _print_decision(errands.decide(wanted, explain=explain))
+    try:
+        if run:
+            _run(errands, wanted, as_json)
+        elif defer:
+            _defer(errands, wanted, as_json)
+        elif as_json:
+            print_json(errands.decide(wanted, explain=explain))
+        else:
+            _print_decision(errands.decide(wanted, explain=explain))
+    except ConfirmationNeeded as refusal:
+        raise ConfirmationNeeded(str(refusal).replace(_CONFIRM_BY_HEADER, "Add --confirm")) from None
 
 
 def read_task(words: tuple[str, ...]) -> str:
@@ -131,11 +135,9 @@ def _run(errands: Errands, wanted: Task, as_json: bool) -> None:
     try:
         _send(errands, wanted, as_json)
     except ConfirmationNeeded as refusal:
-        why = str(refusal).partition(" Send `x-route-confirm")[0]
-        if wanted.caller.confirmed:
+        if wanted.caller.confirmed or not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
             raise
-        if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
-            raise ConfirmationNeeded(f"{why} Add --confirm to allow this paid call.") from None
+        why = str(refusal).partition(_CONFIRM_BY_HEADER)[0].strip()
         wanted = wanted._replace(caller=replace(wanted.caller, confirmed=True))
         decision = errands.decide(wanted)
         price = about(decision["estimated_cost"])

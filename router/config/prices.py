@@ -73,12 +73,6 @@ class PriceBook:
             self._tariffs[key] = self._find(model, engine)
         return self._tariffs[key]
 
-    def check(self) -> None:
-        """Raises if an engine's own model has no price."""
-        for engine in self._settings.engines.values():
-            for model in filter(None, (engine.model, engine.economy_model)):
-                self.tariff(model, engine)
-
     def _stated(self, model: str, price: Price, setting: str) -> Tariff:
         listed = self.entry(model).get("output_cost_per_token")
         if isinstance(listed, float) and 0 < price["output"] * IMPLAUSIBLE_DISCOUNT < listed * 10**6:

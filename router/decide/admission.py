@@ -195,10 +195,12 @@ class _Admission:
     def _is_healthy(self, candidate: Candidate, *, insist: bool) -> bool:
         offer = candidate.option.offer
         if failure := self._ticket.failures.get(candidate.option.name):
-            too_long = failure.kind == "overflow"
-            candidate.rule_out(
-                "length" if too_long else "failed", "found the prompt too long" if too_long else "failed"
-            )
+            if failure.kind == "overflow":
+                candidate.rule_out("length", "found the prompt too long")
+            else:
+                candidate.rule_out(
+                    "failed", "cannot take this request" if failure.kind == "unfit" else "failed"
+                )
             return False
         if self._terms.outage and offer.engine.billing != "free":
             candidate.rule_out("ledger", "cannot be booked while the ledger is unavailable")

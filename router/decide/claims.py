@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from router.booking.terms import tier_name
+from router.booking.terms import account_name
 from router.budget.limits import Amounts, Standing
 from router.config.prices import PriceBook
 from router.errors import BadRequest, SettingsError
-from router.pricing.sizing import with_advice, worst_case
+from router.pricing.sizing import Account, with_advice, worst_case
 from router.pricing.tariff import NANO
 from router.routing.options import Candidate
 from router.store.ledger import Ledger
@@ -40,8 +40,8 @@ def claim_of(
             Amounts(0, candidate.size.likely, 0, 1), 0, None if request.output_cap is None else wanted, False
         )
 
-    account_tier = ledger.state.get(tier_name(offer.engine.name), str)
-    worst = worst_case(request, offer, tariff, ledger.now, candidate.size, account_tier)
+    account = ledger.state.get(account_name(offer.engine.name), Account)
+    worst = worst_case(request, offer, tariff, ledger.now, candidate.size, account)
     for model, uses in request.advisors if offer.engine.provider == "anthropic" else ():
         try:
             advisor = prices.tariff(f"anthropic/{model}")

@@ -95,7 +95,8 @@ def no_way(books: Books, ticket: Ticket, field: Field, blocks: Blocks) -> Refusa
     if any(candidate.obstacle in ("mode", "budget") for candidate in candidates):
         return _barred(books, ticket, candidates, blocks)
     if failures or blocks.delay:
-        return Refusal(blocks.delay or failures[0])
+        # The request is at fault only if no engine that could have taken it has failed.
+        return Refusal(blocks.delay or min(failures, key=lambda failure: failure.kind == "unfit"))
     if too_short := [candidate for candidate in candidates if candidate.obstacle == "length"]:
         return Refusal(_too_long(ticket, too_short))
     obstacles = {candidate.obstacle for candidate in candidates}
@@ -124,7 +125,7 @@ def _barred(books: Books, ticket: Ticket, candidates: list[Candidate], blocks: B
         text = f"{why}{others} {_frees(books, standing, needed)}{_remedy(standing)}"
         return Refusal(BudgetRefusal(text), standing, why)
     cause = blocks.steering.cause
-    confirm = "Send `x-route-confirm: true` to allow this paid call."
+    confirm = "Send `x-route-confirm: true` to allow a paid call that fits what is left."
     if cause is None:
         held = books.standings.mode_floor() == "free_only"
         remedy = f"The owner can run `{command()} mode auto`." if held else "Leave out `x-route-mode`."
@@ -142,14 +143,14 @@ def _shortfall(standing: Standing, needed: int) -> str:
     if standing.left <= 0:
         return f"{fullness(standing)}."
     most = format_amount(standing.budget.measure, needed)
-    return f"{fullness(standing)}, and this call could take up to {most}."
+    return f"{fullness(standing)}, and this call could take up to {most}; a lower output cap takes less."
 
 
 def _frees(books: Books, standing: Standing, needed: int) -> str:
     if not standing.limit:
         return ""
     if needed > standing.limit:
-        return "That is more than its whole limit; ask for fewer output tokens, or send less. "
+        return "That is more than its whole limit. "
     at = falls_to(books.ledger, standing, standing.limit - max(needed, 1))
     if at is None:
         return "It does not free up by itself. "
@@ -161,7 +162,8 @@ def _remedy(standing: Standing) -> str:
     options = "" if budget.name == "spend" else f" --name {shlex.quote(budget.name)}"
     if standing.label:
         options += f" --{budget.per} {shlex.quote(standing.label)}"
-    return f"Its owner can raise it with `{command()} budget override AMOUNT{options}`."
+    reach = f", for every {budget.per}," if budget.per and not standing.label else ""
+    return f"Its owner can raise it{reach} with `{command()} budget override AMOUNT{options}`."
 
 
 def _each(candidates: list[Candidate], ticket: Ticket | None = None) -> str:

@@ -6,10 +6,11 @@ from msgspec.structs import replace
 
 from router.booking import Books, health
 from router.booking.rows import priced, seen_usage
-from router.booking.terms import tier_name
+from router.booking.terms import account_name
 from router.decide.roster import Roster
 from router.decide.ticket import Decision, Ticket
 from router.errors import EngineFailure, SettingsError
+from router.pricing.sizing import Account
 from router.pricing.tariff import Tariff
 from router.store.conversations import Turn, conversation_id, pack
 from router.types import HOUR, MINUTE, SECOND, Call, Micros, Outcome, Reading, Usage
@@ -29,10 +30,10 @@ class Ending(NamedTuple):
 
 
 def settle(books: Books, roster: Roster, ending: Ending) -> Call | None:
-    """None for a call that its client left before it was sent."""
+    """None for a call that was never sent: its client left, or it cannot be put to this engine."""
     ticket, decision, reading, outcome, _, failure = ending
     labels, offer = ticket.caller.labels, decision.option.offer
-    if outcome == "cancelled" and not reading.billable:
+    if not reading.billable and (outcome == "cancelled" or (failure and failure.kind == "unfit")):
         books.release(decision.worst_case.id)
         return None
     if reading.plan_windows and offer.engine.billing == "subscription":
@@ -42,7 +43,7 @@ def settle(books: Books, roster: Roster, ending: Ending) -> Call | None:
         if health.rests(books.ledger):
             health.note_success(books.ledger, health.rest_name(offer, labels))
         _note_turn(books, ending)
-        _note_tier(books, ending)
+        _note_account(books, ending)
     elif failure and health.note_failure(books.ledger, health.rest_name(offer, labels), failure):
         books.crossings.alert("engine_down", "warn", f"{offer.engine.name} is resting. {failure}", labels)
     return call
@@ -60,19 +61,24 @@ def _row(roster: Roster, ending: Ending) -> Call:
         usage = reading.usage
     elif outcome != "ok" and not reading.output_bytes and (outcome == "timeout" or not ticket.request.stream):
         # The provider may have finished the whole answer out of our sight.
-        return call
+        if sum(part.prompt for part in reading.usage) <= worst.input_tokens:
+            return call
+        usage = _with_output(reading.usage, worst.output_tokens)
     else:
         usage = seen_usage(
             reading, decision.choice.size.likely, generates=ticket.request.format != "embeddings"
         )
         if outcome == "cancelled" and not reading.output_bytes:
             # A model that has said nothing yet has been reasoning, which is billed.
-            thought = min(worst.output_tokens, duration * SILENT_TOKENS_A_SECOND // SECOND)
-            usage = (*usage[:-1], replace(usage[-1], output=max(usage[-1].output, thought)))
+            usage = _with_output(usage, min(worst.output_tokens, duration * SILENT_TOKENS_A_SECOND // SECOND))
     tariffs = [_tariff(roster, decision, part) for part in usage]
     call.estimated = not reading.counted or None in tariffs
     parts = [(part, tariff or decision.option.tariff) for part, tariff in zip(usage, tariffs, strict=True)]
     return priced(call, parts, reading.charged)
+
+
+def _with_output(usage: tuple[Usage, ...], least: int) -> tuple[Usage, ...]:
+    return *usage[:-1], replace(usage[-1], output=max(usage[-1].output, least))
 
 
 def _tariff(roster: Roster, decision: Decision, usage: Usage) -> Tariff | None:
@@ -86,13 +92,21 @@ def _tariff(roster: Roster, decision: Decision, usage: Usage) -> Tariff | None:
         return None
 
 
-def _note_tier(books: Books, ending: Ending) -> None:
-    """An account can be set to a dearer tier than requests ask for, and only its replies show that."""
-    if ending.reading.usage and ending.ticket.request.service_tier in (None, "auto"):
-        name, tier = tier_name(ending.decision.worst_case.engine), ending.reading.usage[0].service_tier
-        tiers = ending.decision.option.tariff.peak_sheet(books.ledger.now).by_tier
-        if tier and tier in tiers and books.ledger.state.get(name, str) != tier:
-            books.ledger.state.put(name, tier)
+def _note_account(books: Books, ending: Ending) -> None:
+    """An account can be set to dearer terms than requests ask for, and only its replies show that."""
+    request, option = ending.ticket.request, ending.decision.option
+    if option.tier == "free" or not ending.reading.usage or request.region:
+        return
+    name, usage = account_name(option.offer.engine.name), ending.reading.usage[0]
+    known = books.ledger.state.get(name, Account)
+    tier, region = known or Account()
+    unasked_tier = usage.service_tier if request.service_tier in (None, "auto") else None
+    if unasked_tier and unasked_tier in option.tariff.peak_sheet(books.ledger.now).by_tier:
+        tier = unasked_tier
+    if usage.region in option.tariff.regions:
+        region = usage.region
+    if (tier, region) != known:
+        books.ledger.state.put(name, Account(tier, region))
 
 
 def _note_turn(books: Books, ending: Ending) -> None:

@@ -21,7 +21,7 @@ from router.desk.lines import Lines
 from router.errors import BudgetRefusal, LedgerError, RouterError
 from router.lineup import Lineup
 from router.store.holds import LEASE
-from router.store.ledger import Ledger, open_ledger
+from router.store.ledger import open_ledger
 from router.types import HOUR, SECOND, Call, Labels
 
 T = TypeVar("T")
@@ -39,13 +39,11 @@ log = logging.getLogger("router.ledger")
 class Desk:
     """Make it inside a running event loop, and `open` it."""
 
-    def __init__(self, lineup: Lineup, ledger: Ledger | None = None) -> None:
+    def __init__(self, lineup: Lineup) -> None:
         self._lineup = lineup
         settings = lineup.roster.settings
         self._courier = Courier(settings.alerts)
-        self._books = Books(
-            ledger or open_ledger(settings), settings, lambda event: self._courier.send(event)
-        )
+        self._books = Books(open_ledger(settings), settings, lambda event: self._courier.send(event))
         self._clerk = Clerk(self._books)
         self._lines = Lines()
         self._live: set[str] = set()

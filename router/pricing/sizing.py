@@ -57,6 +57,13 @@ def likely_cost(tariff: Tariff, at: Micros, size: Size, output_tokens: int) -> N
     )
 
 
+class Account(NamedTuple):
+    """The dearer terms that a provider's account has chosen by itself, as its replies have shown."""
+
+    tier: str | None = None
+    region: str | None = None
+
+
 class WorstCase(NamedTuple):
     """All that a call can incur, but for the output that its cap limits."""
 
@@ -70,9 +77,9 @@ class WorstCase(NamedTuple):
 
 
 def worst_case(
-    request: Request, offer: Offer, tariff: Tariff, at: Micros, size: Size, account_tier: str | None = None
+    request: Request, offer: Offer, tariff: Tariff, at: Micros, size: Size, account: Account | None = None
 ) -> WorstCase:
-    """`account_tier` is the service tier that the engine has been choosing by itself."""
+    """`account` is None until the engine has answered once."""
     framing = TOOL_FRAMING_TOKENS if request.needs else FRAMING_TOKENS
     # Claude reads the whole prompt again after each use of a tool that it runs, and bills each reading.
     readings = 1 + request.server_tools * (offer.engine.provider == "anthropic")
@@ -80,7 +87,7 @@ def worst_case(
     input_rate = output_rate = 0
     # A scheduled price may start while the call runs, and a cheap tier may be refused.
     for sheet in (tariff.peak_sheet(at), tariff.peak_sheet(at + HOUR))[: len(tariff.schedule)]:
-        for tier in {None, request.service_tier, account_tier}:
+        for tier in {None, request.service_tier, account.tier if account else None}:
             rates = sheet.rates(tokens, tier)
             input_rate = max(
                 input_rate,
@@ -90,8 +97,8 @@ def worst_case(
                 rates.audio_input if "audio" in request.needs else 0,
             )
             output_rate = max(output_rate, rates.output, rates.audio_output, rates.image_output)
-    # The account's own settings can choose the region, whatever the request says.
-    factor = tariff.factor(request.speed, None) * max(tariff.regions.values(), default=1)
+    regions = (request.region, account.region) if account else (None, *tariff.regions)
+    factor = max(tariff.factor(request.speed, region) for region in regions)
     input_rate, output_rate = _scaled(input_rate, factor), _scaled(output_rate, factor)
     uncapped = request.server_tools * SERVER_TOOL_OUTPUT_TOKENS
     fees = request.server_tools * tariff.per_search + tariff.per_request

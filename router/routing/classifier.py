@@ -117,7 +117,8 @@ class Classifier:
     def _ngrams(self, table: int, rows: list[int]) -> Floats:
         buckets = features.buckets(rows)
         total: Floats = self._weights.ngrams[table].take(buckets, 0).sum(0, np.float32)
-        return total * len(buckets) ** -0.5
+        total *= len(buckets) ** -0.5
+        return total
 
 
 def _output_tokens(text: str, task: TaskType, reading: Reading) -> int:
