@@ -71,6 +71,10 @@ def import_(
             records = Records(file, "Standard input" if str(path) == "-" else str(path))
             calls = LogReader(settings, now, zone, dates).calls(records)
         waiting = stack.enter_context(staged(progress.reading(calls), now))
+        if file is None and not waiting.count:
+            raise BadRequest(
+                f"No transcript of Claude Code's in {path} has a call; for a log or an export, name its file."
+            )
         stack.callback(progress.clear)
         storing = partial(progress.part, "Storing", waiting.count)
         work = Import.hand_over(books, waiting, by_reply=transcripts, progress=storing)

@@ -101,11 +101,13 @@ def _spelt_out(text: str, order: DateOrder | None) -> datetime:
         orders = [order != "mdy"] * 2
     else:
         orders = [False, True]
+    # dateutil reads GMT+2 as POSIX does, two hours behind. JavaScript and people mean two ahead.
+    plain = re.sub(r"(?i)(?:UTC|GMT) ?([+-][\d:]+)(?: \(.*\))?", r" \1", text[:80])
     # What the text leaves out comes from the default, so two defaults show it up.
     defaults = datetime.fromisoformat("1904-01-01"), datetime.fromisoformat("1908-03-03")
     try:
         one, other = (
-            parser.parse(text[:80], dayfirst=day_first, default=default, tzinfos=offset)
+            parser.parse(plain, dayfirst=day_first, default=default, tzinfos=offset)
             for day_first, default in zip(orders, defaults, strict=True)
         )
     except (ValueError, ArithmeticError):

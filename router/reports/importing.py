@@ -16,7 +16,7 @@ from msgspec.structs import astuple
 from router.booking import Books
 from router.booking.owners import is_dead, this_process
 from router.booking.rows import labels_of
-from router.errors import LedgerError
+from router.errors import BadRequest, LedgerError
 from router.reports.staging import Staged, pack, unpack
 from router.store.calls import new_id
 from router.store.database import Database
@@ -59,6 +59,8 @@ class Import:
         for number, batch in enumerate(calls.batches(BATCH)):
             with books.reading():
                 known = _present(ledger.database, "id", batch)
+                if known and not by_reply:
+                    _refuse_other_calls(ledger.database, unpack(pack(map(batch.__getitem__, known))))
             new = [call for call_id, call in batch.items() if call_id not in known]
             row = work._id, number, zlib.compress(pack(new), 1)
             with books.writing():
@@ -170,6 +172,19 @@ def _present(database: Database, column: str, values: Collection[str]) -> set[st
         return set()
     sql = f"SELECT {column} FROM calls WHERE {column} IN (?{', ?' * (len(values) - 1)})"
     return {row[0] for row in database.execute(sql, list(values)).fetchall()}
+
+
+def _refuse_other_calls(database: Database, calls: list[Call]) -> None:
+    """Two logs may use the same ids. A correction changes only counts, and a spreadsheet only times."""
+    by_id = {call.id: call for call in calls}
+    sql = f"SELECT id, at, input_tokens, output_tokens FROM calls WHERE id IN (?{', ?' * (len(calls) - 1)})"
+    for call_id, at, *counts in database.execute(sql, list(by_id)).fetchall():
+        call = by_id[call_id]
+        if at != call.at and counts != [call.input_tokens, call.output_tokens]:
+            raise BadRequest(
+                f"The ledger has another call with the id {call_id[:80]!r}; give this file's calls ids of "
+                "their own, or remove its ids. Nothing was imported."
+            )
 
 
 def _covering_labels(calls: list[Call]) -> Iterator[Labels]:

@@ -14,7 +14,7 @@ from xxhash import xxh3_64_hexdigest
 from router.booking.rows import priced
 from router.budget.windows import LONGEST, to_micros
 from router.config.budgets import local_zone
-from router.config.document import one_of, parse_flag
+from router.config.document import normal, one_of, parse_flag
 from router.config.prices import PriceBook
 from router.config.settings import Settings
 from router.decide.recorded import MOST_COST, MOST_TOKENS, recorded_call
@@ -23,7 +23,7 @@ from router.reports.cells import DateOrder, read_count, read_number, read_time
 from router.reports.export import AMOUNTS, UNROUNDED
 from router.reports.records import COUNTS, Record, Records
 from router.reports.staging import check_time
-from router.types import DOLLAR, MODES, SECOND, Billing, Call, Labels, Micros, Outcome, Usage
+from router.types import DOLLAR, MODES, SECOND, TASK_TYPES, Billing, Call, Labels, Micros, Outcome, Usage
 
 LONGEST_TEXT = 10_000
 _LABELS = ("session_id", "wave", "project", "agent", "key")
@@ -43,21 +43,24 @@ class LogReader:
     def calls(self, records: Records) -> Iterator[Call]:
         # A nameless database lives in a temporary file, so memory stays flat however long the log is.
         with closing(sqlite3.connect("")) as seen:
-            seen.execute("CREATE TABLE seen (id TEXT PRIMARY KEY, at, line, times) WITHOUT ROWID")
+            seen.execute("CREATE TABLE seen (id TEXT PRIMARY KEY, gist, line, times) WITHOUT ROWID")
             for record in records:
                 try:
                     call = self._call(_parsed(record, _parsers(records.decimal_comma)))
                 except (ValueError, RouterError) as error:
                     raise records.fault(error) from None
-                at, line, times = _note(seen, call, records.line)
+                gist = hash((call.at, call.engine, call.input_tokens, call.output_tokens, call.cost))
+                first, line, times = _note(seen, call.id, gist, records.line)
                 if not record.get("id"):
                     # Rows that are alike are separate calls, and keep their numbers as the log grows.
                     call.id = f"{call.id}_{times}"
-                elif at != call.at:
+                elif first != gist:
                     raise records.fault(f"line {line} has the same id, for another call; give each its own")
                 yield call
 
     def _call(self, row: dict[str, Any]) -> Call:
+        if "outcome" not in row:
+            _tidy(row)
         if not row.get("engine"):
             raise ValueError(f"it names no engine; give one of {', '.join(self._settings.engines)}")
         moment = self._moment(row)
@@ -101,7 +104,10 @@ class LogReader:
             input=plain, output=output, cache_read=read, cache_write=written - long, cache_write_long=long
         )
         engine = self._engines.get(row["engine"].lower()) or self._settings.engine(row["engine"])
-        call = recorded_call(engine, row.get("model"), usage, labels, row.get("task_type"), self._prices, at)
+        model = row.get("model")
+        if model and not model.islower() and self._prices.entry(f"{engine.engine.provider}/{model.lower()}"):
+            model = model.lower()
+        call = recorded_call(engine, model, usage, labels, row.get("task_type"), self._prices, at)
         if row.get("billing", call.billing) != call.billing:
             call.billing = row["billing"]
             call = priced(call, [(usage, self._prices.tariff(call.model))])
@@ -130,13 +136,22 @@ class LogReader:
         )
 
 
-def _note(seen: sqlite3.Connection, call: Call, line: int) -> tuple[Micros, int, int]:
-    """The time and line of the first row with this id, and how many there are by now."""
+def _tidy(row: dict[str, Any]) -> None:
+    """A log's words as they were typed. An export's are exact, and are left alone."""
+    for name in _TEXTS:
+        if name in row:
+            row[name] = row[name].strip()
+    if (task := row.get("task_type")) and task not in TASK_TYPES and normal(task) in TASK_TYPES:
+        row["task_type"] = normal(task)
+
+
+def _note(seen: sqlite3.Connection, call_id: str, gist: int, line: int) -> tuple[int, int, int]:
+    """The gist and line of the first row with this id, and how many there are by now."""
     # RETURNING takes several times as long as the insert, and few rows need it.
-    if seen.execute("INSERT OR IGNORE INTO seen VALUES (?, ?, ?, 1)", (call.id, call.at, line)).rowcount:
-        return call.at, line, 1
-    sql = "UPDATE seen SET times = times + 1 WHERE id = ? RETURNING at, line, times"
-    first: tuple[Micros, int, int] = seen.execute(sql, (call.id,)).fetchone()
+    if seen.execute("INSERT OR IGNORE INTO seen VALUES (?, ?, ?, 1)", (call_id, gist, line)).rowcount:
+        return gist, line, 1
+    sql = "UPDATE seen SET times = times + 1 WHERE id = ? RETURNING gist, line, times"
+    first: tuple[int, int, int] = seen.execute(sql, (call_id,)).fetchone()
     return first
 
 

@@ -104,7 +104,8 @@ class Records:
             try:
                 fields = decode(line)
             except (msgspec.DecodeError, RecursionError) as error:
-                raise self.fault(f"each line must be one whole JSON object ({error})") from None
+                remedy = "; unpack a list with `jq -c '.[]' FILE`" if line.lstrip()[0] == "[" else ""
+                raise self.fault(f"each line must be one whole JSON object ({error}){remedy}") from None
             record = self._record(zip(map(_name, fields), fields.values(), strict=True))
             if isinstance(usage := record.pop("usage", None), Mapping):
                 record = self._record([*record.items(), *((_name(name), n) for name, n in usage.items())])

@@ -55,6 +55,24 @@ def test_two_logs_that_number_their_rows_do_not_hide_each_other(load):
     assert load([row(id=1)])["imported"] == load([row(AFTERNOON + 1, id=1)])["imported"] == 1
 
 
+def test_an_id_that_the_ledger_has_for_another_call_is_refused_and_not_skipped(world, any_ledger, load):
+    load([row(id="req-1")])
+    other = [row(id="req-0"), row(AFTERNOON + HOUR, id="req-1", input_tokens=5)]
+    assert "another call with the id 'req-1'" in load(other, status=2)
+    assert len(world.calls()) == 1
+
+
+def test_a_logs_words_are_known_in_any_case_and_without_their_spaces(world, load):
+    load([row(engine=" pnc", model="Claude-Sonnet-5-6 ", task_type="Coding", session_id=" S1 ")])
+    [each] = world.calls()
+    assert (each.model, each.task_type, each.session) == ("anthropic/claude-sonnet-5-6", "coding", "S1")
+
+
+def test_a_folder_of_logs_is_not_passed_over_as_empty(world, load, tmp_path):
+    load([row()])
+    assert "name its file" in world.route("import", tmp_path, status=2).stderr
+
+
 def test_history_raises_no_alert_then_or_at_the_next_call(world, load):
     world.configure(budgets={"each": {"usd": 4, "per": "session"}})
     world.route("record", "PNC", 0, 0)
@@ -95,6 +113,7 @@ def test_a_running_proxy_obeys_an_import_at_once(world, load):
         (row(seconds=1e12 * 9.9), "seconds"),
         (row(session_id=["a"]), "give text"),
         (row(AFTERNOON + 1, id="call_a"), "line 1 has the same id"),
+        (row(id="call_a", output_tokens=7), "line 1 has the same id"),
         (row(input_tokens=None), "no input_tokens"),
         ([1], "JSON object"),
     ],
@@ -113,6 +132,8 @@ def test_a_bad_row_is_named_by_line_and_nothing_is_imported(world, load, bad, ca
         f"Usage, March\n\n{HEADING}\n2025-03-14 21:00, pnc ,1200.0,30,,\n,,,\n".replace("\n", "\r\n"),
         "sep=;\nTime;Engine;Input Tokens;Output Tokens\n14.03.2025 21:00:00;PNC;1.200;30",
         "Date\tTime\tENGINE\tin\tout\n3/14/2025\t9:00 PM\tPNC\t1200\t30\n".encode("utf-16"),
+        f"{HEADING}Fri Mar 14 2025 17:30:00 GMT+0200 (Eastern European Time),PNC,1200,30",
+        f"{HEADING}2025-03-14 10:30 UTC-5,PNC,1200,30",
         f"{HEADING}45730.875,PNC,1.2E+03,30\r",
         '{"ts": 1741966200000, "engine": "PNC", "usage": {"prompt_tokens": 1200, "completion_tokens": "30"}}',
     ],
@@ -137,6 +158,7 @@ def test_options_settle_the_order_of_a_date_and_its_zone(world, load):
         (f"{HEADING}2025-03-14,PNC,12", "line 2: it has 3 cells"),
         (f'{HEADING}2025-03-14,"PNC,1,2\n', "quotation marks"),
         (f"{HEADING}2025-03-14,PNÇ,1,2\n".encode("cp1252"), "line 2: this is not UTF-8"),
+        (json.dumps([row()], indent=2), "jq -c"),
         ("just,some\nother,file\n", "neither JSON Lines nor CSV"),
         ('{"engine": "' + "x" * 2**20, "limit of 1 MB"),
     ],
@@ -227,3 +249,15 @@ def test_the_python_api_finishes_one_too(world):
     stop_import("Booking", signal.SIGKILL)
     with Router() as router:
         assert router.usage(10_000).total.calls == 200
+
+
+def test_another_machines_import_is_left_alone_until_it_falls_silent(world):
+    def change(sql):
+        with world.books() as books, books.writing():
+            books.ledger.database.write(sql)
+
+    stop_import("Booking", signal.SIGKILL)
+    change(f"UPDATE imports SET owner = 'elsewhere/1', seen_at = {now() + HOUR}")
+    assert world.route("export").stdout.count("\n") == 100
+    change(f"UPDATE imports SET seen_at = {now() - HOUR}")
+    assert world.route("export").stdout.count("\n") == 200
