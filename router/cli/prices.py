@@ -12,7 +12,7 @@ from router.cli.options import common, print_json, refuse_inside_exec
 from router.config.home import command
 from router.config.prices import PriceBook
 from router.config.settings import Settings, load_settings
-from router.errors import SettingsError
+from router.errors import BadRequest, SettingsError
 from router.pricing.tariff import FREE, Attos, Rates, Tariff
 from router.reports import price_table
 from router.reports.price_table import Listing
@@ -60,7 +60,13 @@ def _named(settings: Settings, book: PriceBook, name: str) -> list[Listing]:
         for each in price_table.own_listings(settings, book)
         if wanted in (str(each.engine).lower(), each.model.lower(), each.model.lower().partition("/")[2])
     ]
-    found = own or [price_table.listing(book, price_table.priced_name(book, name), None)]
+    try:
+        found = own or [price_table.listing(book, price_table.priced_name(book, name), None)]
+    except BadRequest:
+        # As in `route prices sonnet`.
+        found = [each for each in price_table.own_listings(settings, book) if wanted in each.model.lower()]
+        if not found:
+            raise
     if all(each.problem for each in found):
         raise SettingsError(str(found[0].problem))
     return found

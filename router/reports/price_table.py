@@ -11,7 +11,7 @@ import msgspec
 
 from router.config.engines import EngineSettings
 from router.config.home import make_home
-from router.config.prices import PriceBook, bundled_table_file, updated_table_file
+from router.config.prices import IMPLAUSIBLE_DISCOUNT, PriceBook, bundled_table_file, updated_table_file
 from router.config.settings import Settings
 from router.errors import BadRequest, RouterError, SettingsError
 from router.pricing.entries import Unpriced, table_tariff
@@ -130,6 +130,12 @@ def _problem(was: Listing, becomes: Listing, prices: PriceBook, now: Micros) -> 
         return f"has no usable price for {becomes.model}"
     if becomes.tariff and becomes.tariff != was.tariff and max(becomes.tariff.rates(now)) > DEAREST_RATE:
         return f"prices {becomes.model} above $10,000 a million tokens; its rates must be per token"
+    if was.tariff and becomes.tariff:
+        for name in ("input", "output"):
+            before, after = (getattr(tariff.rates(now), name) for tariff in (was.tariff, becomes.tariff))
+            # The cap would stop counting what the provider goes on charging.
+            if after * IMPLAUSIBLE_DISCOUNT < before:
+                return f"makes the {name} of {becomes.model} over {IMPLAUSIBLE_DISCOUNT} times cheaper"
     if not all(
         isinstance(entry.get(name) or 0, int | float) for name in ("max_input_tokens", "max_output_tokens")
     ):

@@ -27,6 +27,7 @@ def test_prices_show_each_rate_and_where_it_is_from(world):
     assert (own["input"], own["cache_read"], own["source"]) == (3, 0.075, "engines.PNK.price")
     assert "0.075" in world.route("prices", SONNET.upper()).stdout
     assert "installed" in world.route("prices", "claude-opus-5-6").stdout
+    assert [model["engine"] for model in world.json("prices", "Sonnet")["models"]] == ["PNC", "PNK"]
     assert "No price is known" in world.route("prices", "nonesuch", status=2).stderr
 
 
@@ -62,6 +63,8 @@ def test_an_update_can_be_fetched_and_its_token_is_not_kept(world, file):
         ({"other": table()[SONNET], **table(input_cost_per_token=0)}, "no usable price"),
         ({"other": table()[SONNET], **table(output_cost_per_token=-1)}, "no usable price"),
         (table(input_cost_per_token=3), "per token"),
+        (table(output_cost_per_token=0), "times cheaper"),
+        (table(input_cost_per_token=2e-12), "times cheaper"),
         (table(max_input_tokens="many"), "not a number"),
     ],
 )
