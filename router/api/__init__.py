@@ -3,6 +3,7 @@
 import os
 import weakref
 from collections.abc import Mapping
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
@@ -81,12 +82,14 @@ class Router:
         """Book usage that happened elsewhere. `input_tokens` is plain input, without the cached tokens."""
         caller = self._caller(given(labels, Labels) | given({"task_type": task_type}, Terms))
         usage = Usage(
-            input=input_tokens,
-            output=output_tokens,
-            cache_read=cache_read,
-            cache_write=cache_write,
-            cache_write_long=cache_write_long,
+            input=_plain(input_tokens),
+            output=_plain(output_tokens),
+            cache_read=_plain(cache_read),
+            cache_write=_plain(cache_write),
+            cache_write_long=_plain(cache_write_long),
         )
+        if not isinstance(engine, str) or not isinstance(model, str | None):
+            raise BadRequest("Give the engine and the model by name, as in record('PNC', 1200, 300).")
         with self._resources.books() as books, books.writing():
             served_by, prices = books.settings.engine(engine), self._resources.lineup.roster.prices
             call = recorded_call(
@@ -185,6 +188,11 @@ class Router:
 
         options = given(options, Options)
         return open_ticket(request_of(prompt, options, stream=bool(stream)), self._caller(options))
+
+
+def _plain(count: int) -> int:
+    """numpy and pandas have whole numbers of their own."""
+    return int(count) if isinstance(count, Integral) and not isinstance(count, bool) else count
 
 
 def _load_the_request_path() -> None:

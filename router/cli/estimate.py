@@ -80,7 +80,9 @@ def estimate(
         _print_items(result)
         _print_comparison(result)
     if not result.prospects[result.mode].fits:
-        raise BudgetRefusal(_misfit(result))
+        # Not raised, since the estimate is this command's one JSON document.
+        click.echo(f"Error: {_misfit(result)}", err=True)
+        click.get_current_context().exit(BudgetRefusal.exit_status)
 
 
 def _steps(subject: str, labels: Labels) -> list[Step]:

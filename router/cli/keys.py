@@ -11,6 +11,7 @@ from router.booking.terms import Control, control_name
 from router.booking.wording import used_of_limit
 from router.budget.windows import format_duration, iso
 from router.cli.key_terms import term_options, with_terms
+from router.cli.ledger import warn_of_left_behind
 from router.cli.options import common, parse_label, print_json, refuse_inside_exec
 from router.cli.terminal import console, plain_table
 from router.config.budgets import KEY_BUDGET
@@ -36,7 +37,8 @@ def keys(context: click.Context, as_json: bool) -> None:
 @common
 def list_(as_json: bool) -> None:
     """Show every key and its terms. Secrets are not kept, so they cannot be shown."""
-    with open_books(load_settings()) as books:
+    warn_of_left_behind(settings := load_settings())
+    with open_books(settings) as books:
         listed = books.look(lambda: [_describe(books, key) for key in every_key(books.ledger)])
     if as_json:
         print_json([facts for facts, _ in listed])

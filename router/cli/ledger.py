@@ -33,8 +33,7 @@ def ledger(context: click.Context, as_json: bool) -> None:
         print_json({"ledger": database.name, "calls": calls, "holds": holds})
     else:
         click.echo(f"{database.name}\nCalls: {calls:,} booked, {holds:,} in flight.")
-    if left := left_behind(settings):
-        click.echo(f"Warning: {left}", err=True)
+    warn_of_left_behind(settings)
 
 
 @ledger.command()
@@ -140,7 +139,15 @@ def check(repair: bool, as_json: bool) -> None:
         if repair:
             click.echo("Every total is built again from the calls.")
     if wrong and not repair:
-        raise RouterError(f"Some totals are wrong, such as {wrong[0]}; run this again with --repair.")
+        click.echo(
+            f"Error: Some totals are wrong, such as {wrong[0]}; run this again with --repair.", err=True
+        )
+        click.get_current_context().exit(RouterError.exit_status)
+
+
+def warn_of_left_behind(settings: Settings) -> None:
+    if left := left_behind(settings):
+        click.echo(f"Warning: {left}", err=True)
 
 
 def left_behind(settings: Settings) -> str | None:

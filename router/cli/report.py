@@ -1,9 +1,13 @@
 """`route report`."""
 
+import sys
+from io import TextIOWrapper
+
 import click
 
 from router.booking import open_books
 from router.cli.import_ import finish_stopped_imports
+from router.cli.ledger import warn_of_left_behind
 from router.cli.options import common, labelled, print_json
 from router.cli.periods import period_of, with_period
 from router.config.budgets import local_zone
@@ -68,6 +72,7 @@ def report(
     form, settings, zone = "json" if as_json else form, load_settings(), local_zone()
     if top is None:
         top = 0 if by in TIMES else MOST_ROWS if form in ("csv", "json") else TABLE_ROWS
+    warn_of_left_behind(settings)
     with open_books(settings) as books:
         finish_stopped_imports(books)
         with books.reading():
@@ -85,6 +90,9 @@ def report(
         own = [each for each in status.budgets if each.standing.budget.per == "session"]
         status = status._replace(budgets=own)
 
+    if isinstance(sys.stdout, TextIOWrapper):
+        # A terminal shows what its locale can, and a file loses nothing.
+        sys.stdout.reconfigure(encoding=None if form == "table" else "utf-8", errors="replace")
     if form == "json":
         more = {}
         if session and status:

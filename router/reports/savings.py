@@ -76,7 +76,7 @@ class Savings:
             work = f"{name} tasks" if by == "task" else f"agent {name}"
             yield Tip(
                 "economy",
-                f"Move {work} to {_bare(economy[1])}",
+                f"Move {work} on {engine} to {_bare(economy[1])}",
                 f"{count:,} calls on {_bare(model)} cost {format_usd(cost)}, with {prompt // count:,} tokens "
                 f"in and {output // count:,} out on average. The same tokens would have cost "
                 f"{format_usd(cost - saving)}.",

@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import get_type_hints
 
+import numpy as np
 import pytest
 
 import router as package
@@ -303,3 +304,10 @@ def test_a_mistake_is_named_and_books_nothing(world, router, mistake, error, wor
     with pytest.raises(error, match=words):
         mistake(router)
     assert world.calls() == []
+
+
+def test_record_takes_numpys_counts_and_refuses_an_engine_that_is_no_name(world):
+    with Router() as router:
+        assert router.record("PNC", np.int64(1200), np.int32(30)).input_tokens == 1200
+        with pytest.raises(BadRequest, match="by name"):
+            router.record(None, 1, 1)

@@ -80,3 +80,9 @@ def test_repeated_failures_are_priced_by_what_broke_off(world, book):
     book(2, outcome="timeout", engine="PNX", cost=DOLLAR)
     tip = tips(world)["failures"]
     assert (tip["title"], tip["monthly_saving_usd"]) == ("Fix the failures on PNX", 4)
+
+
+def test_the_same_work_on_two_engines_gives_tips_that_can_be_told_apart(world, book):
+    for engine in ("PNC", "PNK"):
+        book(30, plain=10_000, output=1000, task_type="chat", engine=engine)
+    assert len({tip["title"] for tip in world.json("advise")["tips"] if tip["kind"] == "economy"}) == 2

@@ -1,5 +1,8 @@
 import csv
 import io
+import os
+import subprocess
+import sys
 from datetime import UTC, datetime
 
 import pytest
@@ -138,3 +141,10 @@ def test_an_empty_ledger_says_what_to_try(world):
     assert "route import" in world.route("report").stdout
     assert "session nobody" in world.route("report", "--session", "nobody").stdout
     assert world.json("report")["routing"]["model"] == SONNET
+
+
+@pytest.mark.parametrize(("form", "shown"), [("table", "caf?"), ("csv", "caf\xe9")])
+def test_a_locale_without_unicode_still_gets_its_report(world, form, shown):
+    world.spend(1, project="caf\xe9")
+    command = [sys.executable, "-m", "router", "report", "--by", "project", "--format", form]
+    assert shown in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"}).decode()

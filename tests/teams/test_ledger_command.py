@@ -1,3 +1,4 @@
+import json
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -32,7 +33,8 @@ def contents(world):
 def test_one_step_carries_everything_to_postgresql(world, database):
     alice, before = fill(world), contents(world)
     world.configure(ledger=database)
-    assert "ledger move" in world.route("ledger").stderr
+    for looking in ("ledger", "report", "keys"):
+        assert "ledger move" in world.route(looking).stderr
     assert world.json("ledger", "move")["rows"]["calls"] == 2
     assert contents(world) == before
     assert before[1] == (20, 2)
@@ -115,6 +117,8 @@ def test_check_finds_totals_that_the_rows_do_not_bear_out_and_repairs_them(world
     with world.books() as books, books.writing():
         books.ledger.database.write("UPDATE calls SET cost = cost + cost")
     assert proxy.status()["budgets"][0]["used"] == 3
-    assert "--repair" in world.route("ledger", "check", status=1).output
+    failed = world.route("ledger", "check", "--json", status=1)
+    assert "--repair" in failed.stderr
+    assert json.loads(failed.stdout)["wrong"]
     world.route("ledger", "check", "--repair")
     assert proxy.status()["budgets"][0]["used"] == 6
