@@ -23,6 +23,11 @@ MOST_ENTRIES, DEEPEST = 10_000, 8
 
 _LEVELS = ("phases", "waves", "agents")
 _COUNT_FIRST = re.compile(r"(?P<count>\d[\d,]*) ?[x\u00d7*]? (?P<name>.+)", re.IGNORECASE)
+_VAGUE_COUNT = re.compile(
+    r"(?:^|\sx ?)(?:\d+ ?(?:-|\u2013|to|or) ?\d+|\d+\.\d+k?|\d+[k+]|~\d+)x?(?:\s|$)"
+    r"|^(?:two|three|four|five|six|seven|eight|nine|ten|twelve|twenty|several) ",
+    re.IGNORECASE,
+)
 _COUNT_LAST = re.compile(r"(?P<name>.+?)(?: [x\u00d7*] ?| \(x?|:)(?P<count>\d[\d,]*)\)?", re.IGNORECASE)
 
 
@@ -122,6 +127,8 @@ class _Reader:
         """Such as `planner`, `4 executors` or `executor x4`."""
         self._tally(value, 0)
         name = text.strip()[:200]
+        if _VAGUE_COUNT.search(name):
+            value.fail(f"{name!r} has no exact count; give one in digits, as in `3 reviewers`")
         match = _COUNT_FIRST.fullmatch(name) or _COUNT_LAST.fullmatch(name)
         name, count = (
             (match["name"], match["count"]) if match else ("agent", name) if name.isdigit() else (name, "1")

@@ -167,3 +167,10 @@ def test_the_plan_in_the_docs_is_read(estimate):
     page = (Path(__file__).parents[2] / "docs" / "planning.md").read_text()
     plan = page.split("```yaml\n# plan.yaml\n")[1].split("```")[0]
     assert len(estimate(plan, "--json")["items"]) == 4
+
+
+@pytest.mark.parametrize(
+    "agents", ["2-3 reviewers", "2 to 3 reviewers", "1.5k testers", "two planners", "tester x2-4"]
+)
+def test_a_count_that_is_not_exact_is_not_taken_for_one_agent(estimate, agents):
+    assert "no exact count" in estimate(f"agents: [{agents}]", status=2).stderr
