@@ -27,6 +27,11 @@ def page(browser, proxy):
     assert not faults
 
 
+def test_a_budgets_name_is_shown_as_words(world, page, proxy):
+    key = world.json("keys", "create", "alice", "--budget", 20)["key"]
+    expect(signed_in(page, proxy, key).locator(".gauge h2").last).to_have_text("own key")
+
+
 def test_the_empty_state_gives_way_to_live_figures(world, proxy, page):
     signed_in(page, proxy)
     expect(page.locator("#welcome")).to_contain_text("route exec -- claude")

@@ -76,7 +76,7 @@ function gauge(budget, thresholds) {
   const noun = unit === "usd" || unit === "percent" ? "" : ` ${words(unit)}`;
   return h(
     `article.card.gauge.${tone}`,
-    h(".heading", h("h2", name), h("span.note", terms.filter(Boolean).join(" · "))),
+    h(".heading", h("h2", words(name)), h("span.note", terms.filter(Boolean).join(" · "))),
     h(
       ".heading",
       h("p", h("strong", amount(used, unit)), h("span.note", limit === null ? `${noun}, no limit` : ` of ${amount(limit, unit)}${noun}`)),
