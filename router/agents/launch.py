@@ -12,9 +12,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import get_args
 
-from router.agents import claude_code
+from router.agents import claude_code, codex
 from router.agents.run import outer_terms
-from router.agents.setups import agent_variables, codex_options
+from router.agents.setups import agent_variables
 from router.agents.wiring import FOLDER_PREFIX, Link, changed, search_path
 from router.clients.agents import Agent
 from router.errors import RouterError
@@ -57,7 +57,7 @@ def prepared(
     if agent == "claude":
         arguments = claude_code.with_settings(arguments, changes, environ, folder)
     elif agent == "codex":
-        arguments = [*codex_options(link), *arguments]
+        arguments = [*codex.options(link, environ), *arguments]
     return [*command[:start], *arguments], changed(environ, changes)
 
 

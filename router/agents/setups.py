@@ -4,13 +4,11 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from router.agents import claude_code
-from router.agents.wiring import Changes, Link
+from router.agents import claude_code, codex
+from router.agents.wiring import PROVIDER, Changes, Link
 from router.clients.agents import Agent
 from router.errors import SettingsError
 
-PROVIDER = "budget-router"
-"""Our name in the agents' lists of providers."""
 GEMINI_AUTH = "gemini-api-key"
 
 
@@ -22,23 +20,7 @@ def agent_variables(agent: Agent, link: Link, environ: Mapping[str, str]) -> Cha
         return {"GEMINI_CLI_AUTH_OVERRIDE": GEMINI_AUTH}
     if agent == "opencode":
         return {"OPENCODE_CONFIG_CONTENT": json.dumps(opencode_settings(link, _inline_settings(environ)))}
-    return {}
-
-
-def codex_settings(link: Link) -> list[str]:
-    """Lines of TOML. No variable can point Codex elsewhere."""
-    provider = {
-        "name": PROVIDER,
-        "base_url": f"{link.url}/v1",
-        "env_key": "ROUTER_API_KEY",
-        "wire_api": "responses",
-    }
-    fields = ", ".join(f"{name} = {json.dumps(value)}" for name, value in provider.items())
-    return [f'model_provider="{PROVIDER}"', f"model_providers.{PROVIDER}={{{fields}}}"]
-
-
-def codex_options(link: Link) -> list[str]:
-    return [word for line in codex_settings(link) for word in ("-c", line)]
+    return codex.variables(environ)
 
 
 def opencode_settings(link: Link, own: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,11 +11,13 @@ from router.types import Micros, Secret
 
 Changes: TypeAlias = dict[str, str | None]
 """To an environment. None unsets a variable."""
+PROVIDER = "budget-router"
+"""Our name in the agents' lists of providers."""
 FOLDER_PREFIX = "budget-router-run-"
 """Of the temporary folder that holds a run's stand-ins and settings."""
 
 _WAYS_AROUND = (
-    *("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_BASE", "GEMINI_API_BASE"),
+    *("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_BASE", "GEMINI_API_BASE", "CODEX_API_KEY"),
     *("GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE", "GOOGLE_GENAI_USE_GCA"),
 )
 """Each outranks our settings in some SDK, which would then go elsewhere, or send another key."""

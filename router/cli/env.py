@@ -6,15 +6,10 @@ import shlex
 
 import click
 
+from router.agents import codex
 from router.agents.launch import AGENTS
 from router.agents.run import outer_terms, within
-from router.agents.setups import (
-    GEMINI_AUTH,
-    agent_variables,
-    codex_options,
-    codex_settings,
-    opencode_settings,
-)
+from router.agents.setups import GEMINI_AUTH, agent_variables, opencode_settings
 from router.agents.wiring import Changes, Link, sdk_variables
 from router.budget.windows import parse_duration
 from router.cli.options import common, labelled, print_json
@@ -69,7 +64,7 @@ def env(
         if unset := [name for name, value in changes.items() if value is None]:
             click.echo(f"unset {' '.join(unset)}")
         if agent_name == "codex":
-            click.echo(f'codex() {{ command codex {shlex.join(codex_options(link))} "$@"; }}')
+            click.echo(f'codex() {{ command codex {shlex.join(codex.options(link, {}))} "$@"; }}')
 
 
 def _set_only(changes: Changes) -> dict[str, str]:
@@ -83,7 +78,7 @@ def _file(agent: Agent | None, link: Link, own: Changes) -> str:
     if agent == "claude":
         where, text = "~/.claude/settings.json.", json.dumps({"env": _set_only(own)}, indent=2)
     elif agent == "codex":
-        where, text = f"the top of ~/.codex/config.toml. {key_hint}", "\n".join(codex_settings(link))
+        where, text = f"the top of ~/.codex/config.toml. {key_hint}", "\n".join(codex.settings_lines(link))
     elif agent == "opencode":
         where = f"~/.config/opencode/opencode.json. {key_hint}"
         text = json.dumps(opencode_settings(link, {}), indent=2)

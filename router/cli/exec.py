@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from router.agents import claude_code, notices
+from router.agents import claude_code, codex, notices
 from router.agents.child import end_like, run_to_end
 from router.agents.launch import find_agent, path_with_stand_ins, prepared, real_path
 from router.agents.own_proxy import own_proxy
@@ -24,7 +24,7 @@ from router.clients.run_state import EnvironmentBudget, RunState
 from router.clients.run_terms import RunTerms, key_with
 from router.config.budgets import from_environment
 from router.config.home import command as our_name
-from router.config.home import known_proxy_key, proxy_key
+from router.config.home import known_proxy_key, make_home, proxy_key
 from router.config.settings import Settings, load_settings
 from router.errors import RouterError, SettingsError
 from router.pricing.money import parse_usd
@@ -96,7 +96,10 @@ def _run(command: list[str], run: Run, as_json: bool) -> int:
         opening = _begin(proxy, run, settings, shared=bool(shared))
         link = Link(url, key, bool(opening.takes_login), run.terms.wait)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=FOLDER_PREFIX)))
-        arguments, environ = prepared(command, link, _environment(run, link, settings, folder), folder)
+        mirrors = _mirrors_folder(settings) or folder
+        codex_home = stack.enter_context(codex.mirrored_home(link, run.environ, mirrors))
+        environ = _environment(run, link, settings, folder) | {"CODEX_HOME": str(codex_home)}
+        arguments, environ = prepared(command, link, environ, folder)
         if not as_json:
             agent, _ = find_agent(command) or ("claude", 0)
             on_plan = link.takes_login and agent == "claude" and claude_code.is_signed_in(run.environ)
@@ -154,6 +157,14 @@ def _begin(proxy: RemoteProxy, run: Run, settings: Settings, *, shared: bool) ->
                 "here. Set it where that proxy starts, or cap this run with --budget."
             )
     return opening
+
+
+def _mirrors_folder(settings: Settings) -> Path | None:
+    """Codex does without its helper programs in a temporary folder, so that is the last resort."""
+    with suppress(OSError, SettingsError):
+        (folder := make_home(settings.home) / "codex").mkdir(exist_ok=True)
+        return folder if os.access(folder, os.W_OK) else None
+    return None
 
 
 def _environment(run: Run, link: Link, settings: Settings, folder: Path) -> dict[str, str]:

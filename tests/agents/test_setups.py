@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from router.agents import codex
 from router.agents.launch import prepared
 from router.agents.wiring import Link
 from router.clients.run_terms import RunTerms, key_with, terms_in
@@ -43,6 +44,29 @@ def test_an_agent_is_known_by_its_path_or_its_package(start):
     assert start("/opt/bin/codex", "exec")[0][1] == "-c"
     assert start("npx", "-y", "@openai/codex@latest", "exec")[0][3] == "-c"
     assert start("./codex.sh", "exec")[0] == ["./codex.sh", "exec"]
+
+
+def test_codexs_mirrored_home_has_the_users_settings_and_gives_back_what_was_made_in_it(start, tmp_path):
+    home = tmp_path / "user" / ".codex"
+    home.mkdir()
+    own = """\ufeff# mine\r\nmodel_provider = "own"\nsince = 2027-01-05T10:00:00Z\nsizes = [1, 2.5, inf]
+        [projects."C:\\\\a b.c"]\nnote = "grüß\\n\\U0001F600"\n[[skills.config]]\nenabled = false\n"""
+    (home / "config.toml").write_text(own)
+    (home / "broken.config.toml").write_text("[")
+    before = (home / "config.toml").read_bytes()
+
+    with codex.mirrored_home(LINK, {}, tmp_path) as mirror:
+        seen = tomllib.loads((mirror / "config.toml").read_text())
+        assert seen.pop("model_providers")[seen["model_provider"]]["base_url"] == f"{LINK.url}/v1"
+        assert seen == tomllib.loads(own[1:]) | {"model_provider": "budget-router"}
+        assert "mend it" in (mirror / "broken.config.toml").read_text()
+        assert "CODEX_HOME" not in start("codex", CODEX_HOME=str(mirror))[1]
+        (mirror / "auth.json").write_text("a new login")
+        (mirror / "config.toml").write_text("changed = true")
+
+    assert (home / "auth.json").read_text() == "a new login"
+    assert (home / "config.toml.from-run").read_text() == "changed = true"
+    assert (home / "config.toml").read_bytes() == before
 
 
 def test_claude_code_gets_a_status_line_that_needs_nothing_on_path(start, world):
@@ -109,8 +133,8 @@ def test_env_prints_each_agents_settings_file(world):
     def file_of(agent):
         return world.route("env", agent, "--file").stdout
 
-    codex = tomllib.loads(file_of("Codex"))
-    assert codex["model_providers"][codex["model_provider"]]["base_url"] == "http://127.0.0.1:8787/v1"
+    toml = tomllib.loads(file_of("Codex"))
+    assert toml["model_providers"][toml["model_provider"]]["base_url"] == "http://127.0.0.1:8787/v1"
     assert json.loads(file_of("claude"))["env"]["ANTHROPIC_AUTH_TOKEN"] == KEY
     assert json.loads(file_of("opencode"))["model"] == "budget-router/auto"
     assert f"GEMINI_API_KEY={KEY}" in file_of("gemini").splitlines()
