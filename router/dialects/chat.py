@@ -35,7 +35,7 @@ class _Choice(Struct, gc=False):
 
 
 class _Completion(Struct, gc=False):
-    id: str | None = None
+    id: Any = None
     choices: list[_Choice] | None = None
     service_tier: str | None = None
     usage: Raw = ABSENT

@@ -44,7 +44,7 @@ class _Feedback(Struct, rename="camel", gc=False):
 
 
 class _Response(Struct, rename="camel", gc=False):
-    response_id: str | None = None
+    response_id: Any = None
     candidates: tuple[_Candidate, ...] = ()
     prompt_feedback: _Feedback | None = None
     usage_metadata: Raw = ABSENT

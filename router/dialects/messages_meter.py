@@ -52,7 +52,7 @@ class _Message(Struct, gc=False):
     """A message, or an event about one."""
 
     type: str | None = None
-    id: str | None = None
+    id: Any = None
     model: str | None = None
     usage: Raw = ABSENT
     message: "_Message | None" = None

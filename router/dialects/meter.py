@@ -118,9 +118,10 @@ class Meter:
             self.reading.output_bytes += match.end() - match.start(1)
             self.started = True
 
-    def identify(self, reply_id: str | None) -> None:
-        if reply_id and self.reading.reply_id is None:
-            self.reading.reply_id = reply_id
+    def identify(self, reply_id: object) -> None:
+        """Some servers number their replies."""
+        if reply_id and self.reading.reply_id is None and isinstance(reply_id, str | int):
+            self.reading.reply_id = str(reply_id)
 
     def count(self, *usage: Usage | None, final: bool) -> None:
         """A count that is missing or cannot be true is left out, so that the call is booked by estimate."""

@@ -49,7 +49,7 @@ class _Response(Struct, gc=False):
     """A response, or an event about one."""
 
     type: str | None = None
-    id: str | None = None
+    id: Any = None
     output: list[_Item] | None = None
     service_tier: str | None = None
     usage: Raw = ABSENT

@@ -3,14 +3,17 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
-from msgspec.json import encode
+from msgspec import Raw
+from msgspec.json import Decoder, encode
 
 from router.dialects.chat import asks_for_usage
 from router.dialects.dialect import event
+from router.dialects.meter import lenient
 from router.types import Format, Request
 
 Json: TypeAlias = dict[str, Any]
 
+_LIST = Decoder(list[Raw])
 _BLOCK_TEXTS = {"text": ("text",), "thinking": ("thinking", "signature")}
 _ITEM_TEXTS = {"function_call": "arguments", "custom_tool_call": "input"}
 _PART_EVENTS = {
@@ -27,6 +30,11 @@ def as_stream(format: Format, reply: Any, request: Request | None) -> bytes | No
         return b"".join(_STREAMS[format](reply, request))
     except (AttributeError, LookupError, TypeError, RecursionError):
         return None
+
+
+def listed_as_stream(body: bytes) -> bytes:
+    """Gemini streams one JSON list if `alt=sse` is lost on the way to it."""
+    return b"".join(event(b"".join(bytes(entry).splitlines())) for entry in lenient(body, _LIST) or ())
 
 
 def _chat(reply: Json, request: Request | None) -> Iterator[bytes]:
@@ -63,7 +71,7 @@ def _messages(reply: Json, request: Request | None) -> Iterator[bytes]:
 
 
 def _responses(reply: Json, request: Request | None) -> Iterator[bytes]:
-    blank = reply | {"status": "in_progress", "output": [], "usage": None}
+    blank: Json = reply | {"status": "in_progress", "output": [], "usage": None}
     events: list[tuple[str, Json]] = [("created", {"response": blank})]
     for index, item in enumerate(reply["output"]):
         events += [(kind, fields | {"output_index": index}) for kind, fields in _item_events(item)]

@@ -7,7 +7,7 @@ from msgspec.json import encode
 from router.dialects import DIALECTS, Meter
 from router.dialects.fields import SAFE_DEPTH, raw
 from router.dialects.meter import ANY_JSON, MOST_EVENT_BYTES, lenient
-from router.dialects.restream import as_stream
+from router.dialects.restream import as_stream, listed_as_stream
 from router.engines import addresses, failures, headers
 from router.engines.addresses import Action
 from router.engines.attempt import Attempt, Reply
@@ -183,6 +183,8 @@ class _Exchange:
                 yield b""
                 yield events
                 return
+            if data.lstrip().startswith(b"[") and self._format == "gemini":
+                data = listed_as_stream(await self.whole(metered=False, start=data))
             events = await self._opening(data)
             yield b""
             while meter.error is None:

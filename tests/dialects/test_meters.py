@@ -289,3 +289,9 @@ def test_no_iteration_takes_a_call_below_its_totals(steps, booked, exact):
     classes = ("input", "output", "cache_read", "cache_write", "cache_write_long")
     sums = tuple(sum(getattr(usage, name) for usage in reading.usage) for name in classes)
     assert (sums, reading.counted) == ((*booked, 7, 2, 3), exact)
+
+
+@pytest.mark.parametrize("format", ["chat", "messages", "responses"])
+def test_a_reply_with_a_number_for_its_id_keeps_its_usage(format):
+    reading = whole(format, {"id": 7, "usage": {"input_tokens": 10, "output_tokens": 40}})
+    assert (reading.reply_id, reading.usage, reading.counted) == ("7", (Usage(input=10, output=40),), True)

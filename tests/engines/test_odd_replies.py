@@ -47,6 +47,16 @@ async def test_a_whole_reply_to_a_streamed_request_reaches_the_client_as_a_strea
     assert not provider.refused
 
 
+@pytest.mark.parametrize("format", ["gemini", "chat"])
+async def test_gemini_s_list_of_events_reaches_the_client_as_a_stream(rig, format):
+    first = {"candidates": [{"content": {"parts": [{"text": "One"}]}}]}
+    last = {"candidates": [{"content": {"parts": [{"text": "Two"}]}, "finishReason": "STOP"}]}
+    last["usageMetadata"] = {"promptTokenCount": 10, "candidatesTokenCount": 40}
+    rig.use("gemini").script(Failure(200, body=json.dumps([first, last], indent=2).encode()))
+    events = str(await rig.send(format, question(format), stream=True))
+    assert ("One" in events, "Two" in events, *counts(rig.reading)) == (True, True, True, [(10, 40)])
+
+
 async def test_a_whole_reply_that_holds_no_answer_is_an_error_and_is_still_booked(rig):
     body = {"choices": [{"finish_reason": "stop"}], "usage": {"prompt_tokens": 10, "completion_tokens": 40}}
     rig.use("openai").script(Failure(200, body=body))
