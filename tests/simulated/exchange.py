@@ -57,7 +57,7 @@ def example(schema, root=None):
 
 
 def embedding(text, dimensions):
-    return [(sum(str(text).encode()) * (i + 1) % 256) / 256 for i in range(dimensions or 8)]
+    return [(sum(str(text).encode()) * (i + 1) % 256) / 256 for i in range(min(dimensions or 8, 3072))]
 
 
 class Exchange:
