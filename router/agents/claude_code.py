@@ -14,6 +14,11 @@ from router.errors import BadRequest
 from router.types import MINUTE
 
 _CLOUDS = ("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD")
+_NO_CLOUD: Changes = {f"CLAUDE_CODE_USE_{cloud}": None for cloud in _CLOUDS}
+_HEADERS = "ANTHROPIC_CUSTOM_HEADERS"
+_HOSTED = "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST"
+UNAIDED: Changes = {_HOSTED: "1", **_NO_CLOUD}
+"""With no `--settings` of ours, this makes it ignore the address and the keys in the user's settings."""
 _LONGEST_TIMER = 2**31 - 1
 """Milliseconds. JavaScript fires a longer one at once."""
 
@@ -37,10 +42,11 @@ def variables(link: Link, environ: Mapping[str, str]) -> Changes:
         "ANTHROPIC_API_KEY": None,
         "ANTHROPIC_AUTH_TOKEN": None if on_plan else link.key,
         "CLAUDE_CODE_GATEWAY_HINT_HEADERS": "1",
-        **{f"CLAUDE_CODE_USE_{cloud}": None for cloud in _CLOUDS},
+        _HOSTED: None,
+        **_NO_CLOUD,
     }
     if headers:
-        changes["ANTHROPIC_CUSTOM_HEADERS"] = "\n".join(headers)
+        changes[_HEADERS] = "\n".join(headers)
     if link.wait:
         changes["API_TIMEOUT_MS"] = str(min((link.wait + 10 * MINUTE) // 1000, _LONGEST_TIMER))
         # Its watchdog drops a stream of nothing but pings after ten minutes, and its retries run out.
@@ -54,8 +60,15 @@ def with_settings(
     """An `env` in the user's settings outranks the environment, and only `--settings` outranks that."""
     arguments, given = _without_settings(arguments)
     own_env = given["env"] if isinstance(given.get("env"), dict) else {}
-    settings = given | {"env": own_env | {name: value or "" for name, value in changes.items()}}
-    if not any("statusLine" in each for each in (given, *map(_saved, _settings_files(environ)))):
+    layers = [*map(_saved, _settings_files(environ)), given]
+    ours = {name: value or "" for name, value in changes.items()}
+    # The user's headers stay, but not a key among them, which would stand in for the run's.
+    for env in (layer["env"] for layer in layers if isinstance(layer.get("env"), dict)):
+        if isinstance(env.get(_HEADERS), str):
+            keys = set((changes.get(_HEADERS) or "").splitlines()) - set(own_headers(environ))
+            ours[_HEADERS] = "\n".join([*own_headers(env), *keys])
+    settings = given | {"env": own_env | ours}
+    if not any("statusLine" in layer for layer in layers):
         settings["statusLine"] = {"type": "command", "command": hook_command("statusline", environ)}
     # In a file, because the key is in it, and any user can read a command line.
     with tempfile.NamedTemporaryFile("w", dir=folder, prefix="claude-", suffix=".json", delete=False) as file:
@@ -95,7 +108,8 @@ def _own_folder(environ: Mapping[str, str]) -> Path:
 
 
 def _settings_files(environ: Mapping[str, str]) -> list[Path]:
-    projects = {Path.cwd(), repository_of(Path.cwd()) or Path.cwd()}
+    """Each outranks those before it."""
+    projects = dict.fromkeys((repository_of(Path.cwd()) or Path.cwd(), Path.cwd()))
     names = ("settings.json", "settings.local.json")
     return [_own_folder(environ) / names[0], *(top / ".claude" / name for top in projects for name in names)]
 

@@ -33,6 +33,8 @@ def greeting(run: Run, state: RunState, *, on_plan: bool) -> list[str]:
             f"This run may spend {format_usd(run.cap.usd)}, and {then}. "
             f"To allow more: {command()} budget override AMOUNT --name session_cap --session {session}"
         )
+        if on_plan:
+            lines.append("Calls on your subscription cost $0, so they do not count towards that cap.")
     return lines
 
 

@@ -23,6 +23,15 @@ def agent_variables(agent: Agent, link: Link, environ: Mapping[str, str]) -> Cha
     return codex.variables(environ)
 
 
+def run_variables(link: Link, environ: Mapping[str, str]) -> Changes:
+    """For an agent that a script starts by its path or through npx, and so past its stand-in."""
+    return {
+        **claude_code.UNAIDED,
+        **agent_variables("gemini", link, environ),
+        **agent_variables("opencode", link, environ),
+    }
+
+
 def opencode_settings(link: Link, own: Mapping[str, Any]) -> dict[str, Any]:
     """Only providers that lead to the proxy stay enabled: any other would pass by the cap."""
 

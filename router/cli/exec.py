@@ -17,6 +17,7 @@ from router.agents.launch import find_agent, path_with_stand_ins, prepared, real
 from router.agents.own_proxy import own_proxy
 from router.agents.remote_proxy import NoAnswer, RemoteProxy, parse_url
 from router.agents.run import LABEL_VARIABLES, TERMS, Run, plan_run
+from router.agents.setups import run_variables
 from router.agents.wiring import FOLDER_PREFIX, Changes, Link, changed, hidden_secrets, sdk_variables
 from router.budget.windows import parse_duration
 from router.cli.options import INSIDE_EXEC, common, labelled, parse_label
@@ -175,7 +176,7 @@ def _environment(run: Run, link: Link, settings: Settings, folder: Path) -> dict
         **{variable: getattr(run.terms, label) for label, variable in LABEL_VARIABLES.items()},
         "PATH": path_with_stand_ins(link, environ, folder),
     }
-    return changed(environ, sdk_variables(link, environ) | ours)
+    return changed(environ, sdk_variables(link, environ) | run_variables(link, environ) | ours)
 
 
 def _settled(proxy: RemoteProxy, since: Micros, run: Run) -> RunState:

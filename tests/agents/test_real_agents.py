@@ -2,11 +2,12 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
 from tests.agents.workplace import CONTENT, HEADLESS, REPORT
-from tests.programs import AGENTS
+from tests.programs import AGENTS, require
 from tests.simulated import Reply, Tokens
 
 pytestmark = pytest.mark.timeout(600)
@@ -93,6 +94,62 @@ def test_it_stops_at_once_with_our_message_when_nothing_may_serve(place, agent):
     assert not any(provider.calls for provider in place.providers)
     # Its one turn, and at most one side call: a retry would be what keeps it from stopping.
     assert 1 <= len(refused) <= 2
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex", "opencode"])
+def test_a_prompt_that_outgrows_the_model_makes_it_compact(place, agent):
+    ollama = place.world.configure(only=["PNO"], engines={"PNO": {"context": 24_000}}).ollama
+    summary = "All that was read has been summed up."
+
+    def reading_on(request):
+        if summary in request.text:
+            return Reply(REPORT)
+        asked = json.dumps(request.body["messages"][-1])
+        if "heron" in str(request.body) and re.search("summar", asked) and len(ollama.calls) > 3:
+            return Reply(summary)
+        page = (f"Line {line} of page {len(ollama.calls)} says little of the heron.\n" for line in range(300))
+        (place.repository / "notes.txt").write_text("".join(page))
+        return place.model(replace(request, tool_results=[]))
+
+    ollama.default = reading_on
+
+    done = place.run(agent)
+    if agent == "codex":
+        assert "ran out of room" in done.stderr, "it knows the error, but compacts only at a limit of its own"
+        limit = "model_auto_compact_token_limit=16000"
+        done = place.finish(place.start("--", "codex", "-c", limit, "exec", "resume", "--last", "Go on."))
+
+    assert REPORT in done.stdout, done.stderr[-2000:]
+    assert ollama.truncated == 0
+
+
+def test_a_codex_that_a_script_starts_by_its_path_goes_through_the_proxy_and_can_be_resumed(place):
+    world = place.world
+    direct = f'base_url = "{world.openai.url}/v1", experimental_bearer_token = "{world.openai.key}"'
+    settings = f"""model_provider = "own"
+        model_providers.own = {{name = "own", {direct}}}
+        developer_instructions = "Mind the egret."
+    """
+    own = place.save(".codex/config.toml", settings)
+    script = ["--", "sh", "-c", '"$0" "$@"', require("codex")]
+
+    first = place.finish(place.start(*script, *HEADLESS["codex"]))
+    assert (first.returncode, REPORT in first.stdout) == (0, True), first.stderr
+    for command in (script, ["--", "codex"]):
+        later = place.finish(place.start(*command, "exec", "resume", "--last", "Again."))
+        assert (later.returncode, REPORT in later.stdout) == (0, True), later.stderr
+
+    assert len(world.calls()) == len(world.openai.calls) == 4
+    assert "Mind the egret." in world.openai.calls[0].text
+    assert own.read_text() == settings
+
+
+@pytest.mark.parametrize("agent", ["claude", "gemini", "opencode"])
+def test_started_by_its_path_it_goes_through_the_proxy_whatever_its_own_settings_say(place, agent):
+    place.save(*OWN_SETTINGS[agent])
+    done = place.finish(place.start("--", "sh", "-c", '"$0" "$@"', require(agent), *HEADLESS[agent]))
+    assert (done.returncode, REPORT in done.stdout) == (0, True), done.stderr
+    assert len([call for call in place.world.calls() if call.billing == "paid"]) == 2
 
 
 def test_a_sub_agent_is_labelled_and_counts_towards_the_run(place):

@@ -93,6 +93,15 @@ def test_the_users_own_settings_option_is_joined_with_ours(start):
         start("claude", "--settings=missing.json")
 
 
+@pytest.mark.parametrize("on_plan", [True, False])
+def test_headers_in_the_users_settings_are_kept_without_any_key_of_another_run(start, on_plan):
+    own = {"env": {"ANTHROPIC_CUSTOM_HEADERS": "X-Team: herons\nx-route-key: uncapped"}}
+    Path("user/.claude/settings.json").write_text(json.dumps(own))
+    command, _ = start("claude", link=LINK._replace(takes_login=on_plan), CLAUDE_CODE_OAUTH_TOKEN="dummy")
+    headers = settings_in(command)["env"]["ANTHROPIC_CUSTOM_HEADERS"]
+    assert headers == "X-Team: herons" + f"\nx-route-key: {KEY}" * on_plan
+
+
 def test_claude_codes_hint_for_resuming_works_in_a_new_run(start):
     gone = "/tmp/budget-router-run-gone/claude-gone.json"
     assert start("claude", "--settings", gone, "--resume", "1")[0][3:] == ["--resume", "1"]
