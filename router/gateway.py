@@ -9,7 +9,7 @@ With the cache on, an exact repeat leaves after the mode, with the answer that w
 import asyncio
 from typing import Self
 
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
+from tenacity import RetryCallState, retry, stop_after_attempt
 
 from router.answers import Answer, Repeat
 from router.decide.reuse import fingerprint_of, reuse
@@ -64,7 +64,7 @@ class Gateway:
 
     async def _call(self, answer: Answer) -> Answer | EngineFailure:
         try:
-            answer.reply = await self._with_one_retry(answer.attempt)
+            answer.reply = await _with_one_retry(self.engines, attempt=answer.attempt)
         except BaseException as error:
             await answer.settle(error)
             if isinstance(error, EngineFailure):
@@ -73,20 +73,6 @@ class Gateway:
         if answer.reply.events is None:
             await answer.finish()
         return answer
-
-    async def _with_one_retry(self, attempt: Attempt) -> Reply:
-        def is_worth_retrying(error: BaseException) -> bool:
-            # A try that may be billed has used up its hold.
-            transient = isinstance(error, EngineFailure) and error.kind == "transient"
-            return transient and not attempt.reading.billable and _delay(error) <= LONGEST_RETRY_DELAY
-
-        def pause(state: RetryCallState) -> float:
-            return _delay(state.outcome.exception() if state.outcome else None)
-
-        retrying = AsyncRetrying(
-            retry=retry_if_exception(is_worth_retrying), wait=pause, stop=stop_after_attempt(2), reraise=True
-        )
-        return await retrying(self.engines.call, attempt)
 
     async def __aenter__(self) -> Self:
         try:
@@ -104,5 +90,19 @@ class Gateway:
             await self.engines.close()
 
 
-def _delay(error: BaseException | None) -> float:
-    return getattr(error, "retry_after", None) or USUAL_RETRY_DELAY
+def _delay(state: RetryCallState) -> float:
+    failure = state.outcome.exception() if state.outcome else None
+    return getattr(failure, "retry_after", None) or USUAL_RETRY_DELAY
+
+
+def _is_worth_retrying(state: RetryCallState) -> bool:
+    failure = state.outcome.exception() if state.outcome else None
+    transient = isinstance(failure, EngineFailure) and failure.kind == "transient"
+    # A try that may be billed has used up its hold.
+    return transient and not state.kwargs["attempt"].reading.billable and _delay(state) <= LONGEST_RETRY_DELAY
+
+
+# Closures over the attempt would keep each request's body in tenacity's reference cycles.
+@retry(retry=_is_worth_retrying, wait=_delay, stop=stop_after_attempt(2), reraise=True)
+async def _with_one_retry(engines: Engines, *, attempt: Attempt) -> Reply:
+    return await engines.call(attempt)

@@ -34,6 +34,7 @@ class Lineup:
         self.roster = self._load()
 
     def refresh(self) -> None:
+        self.roster.prices.unload()
         if self._stamps != self._file_stamps(self.roster.settings.home):
             try:
                 self.roster = self._load()

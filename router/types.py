@@ -241,8 +241,6 @@ class Reading(Struct, kw_only=True):
     """The cost, from a provider that states it."""
     reply_id: str | None = None
     """As the client sees it."""
-    history_id: str | None = None
-    """The id under which the provider keeps this exchange for a later request to build on."""
     plan_windows: tuple[PlanWindow, ...] = ()
 
 

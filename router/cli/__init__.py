@@ -7,6 +7,7 @@ import os
 import sys
 from difflib import get_close_matches
 from importlib import import_module
+from io import TextIOWrapper
 from typing import Any
 
 import click
@@ -103,5 +104,8 @@ def main() -> None:
     # Little of what is made here is cyclic garbage, and looking for it took a quarter of a command's time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # A terminal shows what its locale can.
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     route(prog_name=command())

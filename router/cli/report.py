@@ -90,9 +90,8 @@ def report(
         own = [each for each in status.budgets if each.standing.budget.per == "session"]
         status = status._replace(budgets=own)
 
-    if isinstance(sys.stdout, TextIOWrapper):
-        # A terminal shows what its locale can, and a file loses nothing.
-        sys.stdout.reconfigure(encoding=None if form == "table" else "utf-8", errors="replace")
+    if isinstance(sys.stdout, TextIOWrapper) and form != "table":
+        sys.stdout.reconfigure(encoding="utf-8")
     if form == "json":
         more = {}
         if session and status:

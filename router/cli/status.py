@@ -38,6 +38,12 @@ _SOURCES = {
 def status(watch: bool, labels: Labels, as_json: bool) -> None:
     """Show the mode, the budgets that apply to the labels given, and the last 7 days' cost."""
     with open_books(load_settings()) as books:
+        with books.reading():
+            importing = books.ledger.calls.any_importing()
+        if importing:
+            from router.cli.import_ import finish_stopped_imports
+
+            finish_stopped_imports(books)
         if watch:
             from router.cli.watch import watch as keep_watching
 

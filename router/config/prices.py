@@ -37,25 +37,39 @@ class PriceBook:
         updated = updated_table_file(settings.home)
         self.table_file = table_file or (updated if updated.exists() else bundled_table_file())
         self._tariffs: dict[tuple[str | None, str], Tariff] = {}
+        self._entries: dict[str, Entry] = {}
+        self._loaded: Table | None = None
+
+    def unload(self) -> None:
+        """The table takes 7 MB, of which a proxy needs a few entries. It is read again for any other."""
+        self._loaded = None
 
     @cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset(self._table())
+
     def _table(self) -> Table:
         try:
-            return msgspec.json.decode(self.table_file.read_bytes(), type=Table)
+            self._loaded = table = self._loaded or msgspec.json.decode(
+                self.table_file.read_bytes(), type=Table
+            )
+            return table
         except (OSError, msgspec.DecodeError) as error:
             raise SettingsError(
                 f"{self.table_file}: not a price table ({error}); delete it to go back to the bundled one"
             ) from None
 
     def _listed(self, name: str) -> Entry:
-        entry = msgspec.json.decode(self._table.get(name, b"{}"))
-        return entry if isinstance(entry, dict) else {}
+        if name in self._names and name not in self._entries:
+            entry = msgspec.json.decode(self._table().get(name, b"{}"))
+            self._entries[name] = entry if isinstance(entry, dict) else {}
+        return self._entries.get(name, {})
 
     def entry(self, model: str) -> Entry:
         """Empty for a model that the table does not know."""
         provider, _, bare = model.partition("/")
         entry = self._listed(model) or self._listed(bare)
-        return entry if model in self._table or entry.get("litellm_provider") == provider else {}
+        return entry if model in self._names or entry.get("litellm_provider") == provider else {}
 
     def full_names(self, name: str) -> list[str]:
         """What a model's name, as a client sends it, may be in litellm's naming. The likeliest come first."""

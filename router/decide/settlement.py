@@ -11,7 +11,7 @@ from router.decide.roster import Roster
 from router.decide.ticket import Decision, Ticket
 from router.errors import EngineFailure, SettingsError
 from router.pricing.sizing import Account
-from router.pricing.tariff import Tariff
+from router.pricing.tariff import Tariff, listed_tier
 from router.store.conversations import Turn, conversation_id, pack
 from router.types import HOUR, MINUTE, SECOND, Call, Micros, Outcome, Reading, Usage
 
@@ -72,7 +72,9 @@ def _row(roster: Roster, ending: Ending) -> Call:
             # A model that has said nothing yet has been reasoning, which is billed.
             usage = _with_output(usage, min(worst.output_tokens, duration * SILENT_TOKENS_A_SECOND // SECOND))
     tariffs = [_tariff(roster, decision, part) for part in usage]
-    call.estimated = not reading.counted or None in tariffs
+    is_listed = all(decision.option.tariff.lists(call.at, part.service_tier) for part in usage)
+    is_exact = is_listed or reading.charged is not None or call.billing == "free"
+    call.estimated = not (reading.counted and is_exact) or None in tariffs
     parts = [(part, tariff or decision.option.tariff) for part, tariff in zip(usage, tariffs, strict=True)]
     return priced(call, parts, reading.charged)
 
@@ -101,7 +103,7 @@ def _note_account(books: Books, ending: Ending) -> None:
     known = books.ledger.state.get(name, Account)
     tier, region = known or Account()
     unasked_tier = usage.service_tier if request.service_tier in (None, "auto") else None
-    if unasked_tier and unasked_tier in option.tariff.peak_sheet(books.ledger.now).by_tier:
+    if listed_tier(unasked_tier):
         tier = unasked_tier
     if usage.region in option.tariff.regions:
         region = usage.region

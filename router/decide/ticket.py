@@ -1,5 +1,6 @@
 """A request on its way through the router, and the decision that sends it to an engine."""
 
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -72,8 +73,15 @@ def open_ticket(request: Request, caller: Caller) -> Ticket:
     elif caller.task:
         assessment = Assessment(caller.task, USUAL_DIFFICULTY, USUAL_OUTPUT_TOKENS)
     else:
-        assessment = load_classifier().assess(human_words(request))
+        words = human_words(request)
+        assessment = _assess_again(words) if request.in_tool_loop else load_classifier().assess(words)
     return Ticket(request=request, caller=caller, assessment=assessment, size=size_of(request.parts))
+
+
+@lru_cache(64)
+def _assess_again(words: str) -> Assessment:
+    """Every step of a tool loop follows the same words."""
+    return load_classifier().assess(words)
 
 
 def task_request(task: str, model: str = "auto", *, stream: bool = False) -> Request:

@@ -101,4 +101,6 @@ def _put_back(books: Books, job: Job, reason: str | None, *, wait: int) -> None:
 
 
 def _is_hopeless(error: RouterError) -> bool:
-    return error.kind in ("client", "overflow") if isinstance(error, EngineFailure) else error.status == 400
+    if isinstance(error, EngineFailure):
+        return error.kind in ("client", "unfit", "overflow")
+    return error.status == 400

@@ -3,7 +3,7 @@
 from fractions import Fraction
 from typing import NamedTuple
 
-from router.pricing.tariff import NANO, Attos, Tariff, to_nanos
+from router.pricing.tariff import NANO, Attos, Tariff, always_searches, to_nanos
 from router.types import BYTES_PER_TOKEN, HOUR, Micros, Nanos, Offer, Part, Request
 
 FRAMING_TOKENS = 32
@@ -12,6 +12,8 @@ TOOL_FRAMING_TOKENS = 1024
 SERVER_TOOL_INPUT_TOKENS = 20_000
 SERVER_TOOL_OUTPUT_TOKENS = 1_000
 ADVISOR_OUTPUT_TOKENS = 16_384
+MINI_IMAGE_MULTIPLE = 5
+"""gpt-4o-mini counts an image as up to 48,169 tokens, which is over four times the allowance."""
 THINNEST_BYTES_PER_TOKEN = 6
 """A lower count means that the provider left something out, which it may not do next time."""
 
@@ -84,6 +86,8 @@ def worst_case(
     # Claude reads the whole prompt again after each use of a tool that it runs, and bills each reading.
     readings = 1 + request.server_tools * (offer.engine.provider == "anthropic")
     tokens = readings * (size.most + framing) + request.server_tools * SERVER_TOOL_INPUT_TOKENS
+    if "gpt-4o-mini" in offer.model:
+        tokens += (MINI_IMAGE_MULTIPLE - 1) * sum(part.attachment_tokens for part in request.parts)
     input_rate = output_rate = 0
     # A scheduled price may start while the call runs, and a cheap tier may be refused.
     for sheet in (tariff.peak_sheet(at), tariff.peak_sheet(at + HOUR))[: len(tariff.schedule)]:
@@ -101,7 +105,7 @@ def worst_case(
     factor = max(tariff.factor(request.speed, region) for region in regions)
     input_rate, output_rate = _scaled(input_rate, factor), _scaled(output_rate, factor)
     uncapped = request.server_tools * SERVER_TOOL_OUTPUT_TOKENS
-    fees = request.server_tools * tariff.per_search + tariff.per_request
+    fees = max(request.server_tools, always_searches(offer.model)) * tariff.per_search + tariff.per_request
     return WorstCase(tokens, uncapped, tokens * input_rate + uncapped * output_rate + fees, output_rate)
 
 

@@ -43,7 +43,8 @@ _MOST_OUTPUT_TOKENS = 32_000
 class Weights(msgspec.Struct, frozen=True):
     """The 14 columns are a score for each task type, then difficulty, then log output tokens."""
 
-    words: list[str]
+    words: str
+    """One on each line."""
     units: NDArray[np.uint8]
     """(words, units): the network's hidden layer, which sees one word at a time and so is a table."""
     traits: NDArray[np.float16]
@@ -70,7 +71,7 @@ class Reading(msgspec.Struct, frozen=True):
 class Classifier:
     def __init__(self, weights: Weights) -> None:
         self._weights = weights
-        self._vocabulary = features.Vocabulary(weights.words)
+        self._vocabulary = features.Vocabulary(weights.words.split())
 
     def assess(self, text: str) -> Assessment:
         reading = self.read(text)

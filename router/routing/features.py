@@ -4,7 +4,10 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
+
+from router.routing.word_index import WordIndex
 
 # An instruction stands before or after what was pasted, so only the two ends of a long prompt are read.
 HEAD_WORDS, TAIL_WORDS = 64, 40
@@ -12,6 +15,7 @@ END_WORDS = 10
 MOST_WORDS = HEAD_WORDS + TAIL_WORDS + 3
 _HEAD_CHARACTERS, _TAIL_CHARACTERS = 420, 260
 _MOST_PADDING = 4096
+_REMEMBERED_TOKENS = 4096
 
 MARKS = ("<unknown>", "<edge>", "<gap>", "<line>", "<number>")
 """The first rows of every vocabulary."""
@@ -35,7 +39,8 @@ def tokenize(text: str) -> list[str]:
 
 class Vocabulary:
     def __init__(self, words: Sequence[str]) -> None:
-        self._rows = dict(zip(words, range(len(words)), strict=True))
+        self._row = WordIndex(words).row
+        self._look_up = lru_cache(_REMEMBERED_TOKENS)(self._rows_of)
 
     def read(self, text: str) -> list[int]:
         """The rows of the prompt's first and last words, between two `EDGE` marks."""
@@ -64,12 +69,12 @@ class Vocabulary:
         closing = text[-_MOST_PADDING:].rstrip()[-60:].rpartition("\n")[2]
         for line in (opening, closing):
             words = [token for token in tokenize(line) if token.isalpha() and not _UNSPACED_RUN.match(token)]
-            if sum(word not in self._rows for word in words) > max(2, len(words) / 2):
+            if sum(not self._row(word) for word in words) > max(2, len(words) / 2):
                 return True
         return False
 
-    def _look_up(self, token: str) -> list[int]:
-        if row := self._rows.get(token):
+    def _rows_of(self, token: str) -> list[int]:
+        if row := self._row(token):
             return [row]
         if token[0] == "\n":
             return [LINE]
@@ -80,7 +85,7 @@ class Vocabulary:
     def _stem(self, word: str) -> int:
         """An unlisted word counts as its longest listed beginning."""
         for end in range(min(len(word) - 1, 10), _SHORTEST_STEM - 1, -1):
-            if row := self._rows.get(word[:end]):
+            if row := self._row(word[:end]):
                 return row
         return UNKNOWN
 
@@ -88,7 +93,7 @@ class Vocabulary:
         rows, start = [], 0
         while start < len(run):
             for end in range(min(start + LONGEST_UNSPACED_WORD, len(run)), start, -1):
-                if row := self._rows.get(run[start:end], UNKNOWN):
+                if row := self._row(run[start:end]):
                     break
             rows.append(row)
             start = end

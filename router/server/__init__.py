@@ -7,10 +7,11 @@ import signal
 import socket
 import threading
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 
+from router.booking import open_books
 from router.config.settings import Settings
 from router.config.weights import load_classifier
 from router.errors import LedgerError, RouterError
@@ -18,7 +19,6 @@ from router.gateway import Gateway
 from router.lineup import Lineup
 from router.server.app import make_app
 from router.server.call_log import call_log
-from router.store.ledger import open_ledger
 from router.types import Secret
 
 BACKLOG = 4096
@@ -106,10 +106,12 @@ async def serve_until_signalled(
 
 def _keep_up_reports(settings: Settings, stopped: threading.Event) -> None:
     while not stopped.wait(KEEP_UP_SECONDS):
+        from router.reports.importing import finish_imports
         from router.reports.queries import keep_up
 
-        with suppress(LedgerError), closing(open_ledger(settings)) as ledger:
-            keep_up(ledger)
+        with suppress(LedgerError), open_books(settings) as books:
+            finish_imports(books)
+            keep_up(books.ledger)
 
 
 def _allow_many_sockets() -> None:

@@ -8,7 +8,7 @@ from router.errors import NotFound
 from router.gateway import Gateway
 from router.server import completions, dashboard, jobs, lookups, metrics, runs
 from router.server.completions import complete, count_tokens
-from router.server.visits import MOST_BODY_BYTES, Door, Page, Visit
+from router.server.visits import Door, Page, Visit
 from router.types import Format, Secret
 
 _GEMINI = "/{version:v1|v1beta|v1alpha}/models/{model:.+}"
@@ -46,7 +46,7 @@ async def _not_found(visit: Visit) -> web.Response:
 
 
 def make_app(gateway: Gateway, owner_key: Secret) -> web.Application:
-    app, door = web.Application(client_max_size=MOST_BODY_BYTES + 1), Door(gateway, owner_key)
+    app, door = web.Application(), Door(gateway, owner_key)
     app.router.add_get("/health", lookups.health)
     for method, path, page, format in PAGES:
         app.router.add_route(method, path, door.guarding(page, format))

@@ -45,12 +45,15 @@ class Visit(NamedTuple):
         return caller
 
     async def body(self) -> bytes:
-        too_large = (self.http.content_length or 0) > MOST_BODY_BYTES
+        """aiohttp's own `read` would copy it twice more."""
+        pieces: list[bytes] = []
+        size, announced = 0, self.http.content_length or 0
         try:
-            if not too_large:
-                return await self.http.read()
-        except web.HTTPRequestEntityTooLarge:
-            pass
+            while max(size, announced) <= MOST_BODY_BYTES:
+                if not (piece := await self.http.content.readany()):
+                    return b"".join(pieces)
+                pieces.append(piece)
+                size += len(piece)
         except (web.RequestPayloadError, HttpProcessingError):
             raise BadRequest("The body cannot be decoded; check its Content-Encoding and length.") from None
         raise TooLarge(f"The body is larger than the limit of {MOST_BODY_BYTES // 2**20} MB; send less.")

@@ -52,6 +52,9 @@ class Calls:
         row = self._database.execute("SELECT * FROM calls WHERE id = ?", (call_id,)).fetchone()
         return from_row(row) if row else None
 
+    def any_importing(self) -> bool:
+        return self._database.execute("SELECT 1 FROM imports LIMIT 1").fetchone() is not None
+
     def with_reply(self, reply_id: str) -> Call | None:
         """The call that first gave this reply."""
         sql = "SELECT * FROM calls WHERE reply_id = ? ORDER BY at LIMIT 1"

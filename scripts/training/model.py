@@ -29,7 +29,7 @@ def _join(lexicon: Lexicon, tables: Tables, scores: Floats, corrections: Correct
     per_size = [*np.zeros_like(tables.bias), corrections.per_size, 0]
     bias = [*tables.bias * _NETWORK_SHARE, corrections.bias, 0]
     return Weights(
-        words=lexicon.words,
+        words="\n".join(lexicon.words) + "\n",
         units=tables.units,
         traits=np.column_stack([tables.attention, corrections.word_difficulty, lexicon.foreign]).astype(
             np.float16

@@ -25,3 +25,10 @@ def test_fast_is_held_as_priority_and_an_unknown_tier_as_the_dearest(world):
     tiers = ("auto", "flex", "priority", "fast", "ultrafast", "scale")
     assert [admits(tier, 16_000) for tier in tiers] == [True, True, False, False, False, False]
     assert [admits(tier, 10_000) for tier in tiers] == [True, True, True, True, False, False]
+
+
+def test_a_reply_in_an_unknown_tier_is_an_estimate_and_its_account_is_held_at_the_dearest(world):
+    proxy = world.configure(only=["PNX"], budgets={"spend": {"usd": 0.25}}).serve()
+    world.openai.script(Reply(service_tier="default"), Reply(service_tier="warp"))
+    statuses = [proxy.chat(model="PNX", max_tokens=10_000).status_code for _ in range(3)]
+    assert (statuses, [call.estimated for call in world.calls()]) == ([200, 200, 402], [False, True])
