@@ -17,8 +17,9 @@ from router.agents.wiring import FOLDER_PREFIX, PROVIDER, Changes, Link
 
 _SETTINGS = "config.toml"
 """A profile's file ends with this name too."""
-_SCRATCH = ("tmp", "shell_snapshots")
-"""Codex makes these anew, which shows that the mirror was used."""
+_SCRATCH = ("tmp", "shell_snapshots", "app-server-control", "app-server-daemon")
+"""Not mirrored. Codex makes the first two anew, which shows that the mirror was used. The others lead to
+its background server, which has the user's own provider."""
 _OWN_HOME = ".own-home"
 """In the mirror, a link to the folder that it mirrors."""
 
@@ -118,7 +119,8 @@ def _leading_to(link: Link, file: Path) -> bytes:
     try:
         own = tomllib.loads(file.read_text(encoding="utf-8-sig")) if file.exists() else {}
         providers = {**own.get("model_providers", {}), PROVIDER: _provider(link)}
-        settings = own | {"model_provider": PROVIDER, "model_providers": providers}
+        features = {**own.get("features", {}), "daemon_auto_start": False}
+        settings = own | {"model_provider": PROVIDER, "model_providers": providers, "features": features}
         return "".join(f"{_toml(name)} = {_toml(value)}\n" for name, value in settings.items()).encode()
     except (OSError, ValueError, TypeError, RecursionError):
         # Not TOML, so that Codex stops and shows it: it must run neither past the proxy nor past these.

@@ -14,6 +14,7 @@ _ASKS_FOR_TITLE = re.compile(
     rb"title generator|isNewTopic|\b(?:generat|writ|creat|extract|com(?:e|ing) up with)[^.]{0,80}\btitle\b",
     re.IGNORECASE,
 )
+_CODEX_TITLE = re.compile(r'"thread_source": ?"thread_title"')
 _SYSTEM_ROLE = re.compile(rb'"role": ?"(?:system|developer)"')
 _ASKS_FOR_SUMMARY = re.compile(r"\bsummary\b|\bsummari[sz]|state_snapshot", re.IGNORECASE)
 
@@ -65,6 +66,9 @@ def is_side_call(agent: Agent, headers: Mapping[str, str], request: Request) -> 
     """In doubt it is not one: real work on a cheap engine does more harm than a title on a dear one."""
     if request_class := headers.get("x-claude-code-request-class"):
         return request_class == "auxiliary" and not request.server_tools
+    if _CODEX_TITLE.search(headers.get("x-codex-turn-metadata", "")):
+        # It asks for a title with all of its instructions and tools.
+        return True
     if "tools" in request.needs or headers.get("x-openai-subagent") == "compact":
         return False
     if agent == "gemini" and "json" in request.needs:

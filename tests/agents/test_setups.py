@@ -58,6 +58,7 @@ def test_codexs_mirrored_home_has_the_users_settings_and_gives_back_what_was_mad
     with codex.mirrored_home(LINK, {}, tmp_path) as mirror:
         seen = tomllib.loads((mirror / "config.toml").read_text())
         assert seen.pop("model_providers")[seen["model_provider"]]["base_url"] == f"{LINK.url}/v1"
+        assert seen.pop("features") == {"daemon_auto_start": False}
         assert seen == tomllib.loads(own[1:]) | {"model_provider": "budget-router"}
         assert "mend it" in (mirror / "broken.config.toml").read_text()
         assert "CODEX_HOME" not in start("codex", CODEX_HOME=str(mirror))[1]

@@ -129,6 +129,14 @@ GEMINI_TURN = [{"parts": [{"text": "Who speaks next?"}]}]
             True,
         ),
         (GEMINI, request("gemini", contents=GEMINI_TURN), False),
+        *(
+            (
+                CODEX | {"x-codex-turn-metadata": f'{{"request_kind":"turn","thread_source":"{source}"}}'},
+                request("responses", input="a", tools=[{"type": "custom", "name": "exec"}]),
+                source == "thread_title",
+            )
+            for source in ("thread_title", "user")
+        ),
         ({}, request(system=TITLE), False),
     ],
 )
