@@ -155,3 +155,10 @@ def test_a_slow_engines_stream_is_kept_alive_and_still_reads_as_one_answer(world
     with proxy.anthropic().messages.stream(**question) as stream:
         gate.set()
         assert stream.get_final_text() == "At last"
+
+
+def test_a_body_that_cannot_be_decompressed_gets_a_400_and_no_traceback(proxy, caplog):
+    reply = proxy.http.post("/v1/chat/completions", content=b"{}" * 50, headers={"content-encoding": "gzip"})
+    assert (reply.status_code, "Content-Encoding" in reply.text) == (400, True)
+    assert proxy.chat().status_code == 200
+    assert "Traceback" not in caplog.text

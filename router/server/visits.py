@@ -120,7 +120,12 @@ def offered_keys(headers: Mapping[str, str]) -> list[bytes]:
 def error_response(error: RouterError, http: web.Request, format: Format | None) -> web.Response:
     usual: Format = "messages" if "anthropic-version" in http.headers else "chat"
     status, headers, body = refusal(error, http.headers, format or usual)
-    return web.Response(status=status, headers=headers, body=body)
+    response = web.Response(status=status, headers=headers, body=body)
+    if http.content.exception():
+        # aiohttp would try to drain the broken body, log a traceback and reset the connection.
+        http.content.feed_eof()
+        response.force_close()
+    return response
 
 
 def json_response(value: object, status: int = 200) -> web.Response:
