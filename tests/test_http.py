@@ -162,3 +162,9 @@ def test_a_body_that_cannot_be_decompressed_gets_a_400_and_no_traceback(proxy, c
     assert (reply.status_code, "Content-Encoding" in reply.text) == (400, True)
     assert proxy.chat().status_code == 200
     assert "Traceback" not in caplog.text
+
+
+@pytest.mark.parametrize("header", ["x-route-privat", "X_Route_Private", "x-route-budgets"])
+def test_a_misspelt_header_is_refused_and_not_ignored(world, proxy, header):
+    reply = proxy.chat(headers={header: "1"})
+    assert (reply.status_code, "did you mean x-route-" in reply.text, world.calls()) == (400, True, [])

@@ -246,3 +246,11 @@ def test_history_kept_by_a_provider_stays_with_it_or_is_refused_clearly(world, p
 
 def is_equal(actual, expected):
     assert actual == expected
+
+
+def test_a_local_window_keeps_room_for_an_agents_answer(world):
+    proxy = world.configure(only=["PNO"]).serve()
+    tools = [{"type": "function", "function": {"name": "read", "parameters": {"type": "object"}}}]
+    nearly_full = "word " * 23_500
+    assert "prompt is too long" in proxy.chat(nearly_full, tools=tools).text
+    assert proxy.chat(nearly_full).status_code == 200

@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 import msgspec
 
+from router.agents.remote_proxy import RemoteProxy
 from router.booking import open_books
-from router.cli.remote import RemoteProxy
 from router.decide.admission import preview
 from router.decide.plain import plain_request, text_of_answer, text_of_events
 from router.decide.ticket import Decision, Ticket, decision_json, open_ticket, task_request

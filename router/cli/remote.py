@@ -9,8 +9,6 @@ from router.config.budgets import from_environment
 from router.config.home import home_folder, known_proxy_key
 from router.errors import SettingsError
 
-__all__ = ["RemoteProxy", "remote_proxy", "url_option"]
-
 url_option = click.option(
     "--url",
     type=parse_url,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from difflib import get_close_matches
 from typing import TypeVar
 from urllib.parse import unquote
 
@@ -9,12 +10,14 @@ from router.budget.windows import parse_duration
 from router.clients.agents import agent_of, is_side_call, login_of, lowered, session_of, sub_agent_of
 from router.errors import BadRequest
 from router.pricing.money import parse_usd
-from router.types import MODES, TASK_TYPES, Caller, Labels, Micros, Request
+from router.types import LABELS, MODES, TASK_TYPES, Caller, Labels, Micros, Request
 
 T = TypeVar("T")
 Word = TypeVar("Word", bound=str)
 
 LONGEST_LABEL = 200
+_NAMES = (*LABELS, "task", "mode", "budget", "then", "wait", "private", "local", "confirm")
+_HEADERS = frozenset(f"x-route-{name}" for name in _NAMES)
 _FLAGS = {
     **dict.fromkeys(("true", "1", "yes", "on"), True),
     **dict.fromkeys(("false", "0", "no", "off"), False),
@@ -24,6 +27,7 @@ _FLAGS = {
 def read_caller(headers: Mapping[str, str], request: Request | None) -> Caller:
     """The key's name, and the engines that it may use, are left for the server to fill in."""
     headers = lowered(headers)
+    _refuse_misspelt(headers)
 
     def read(name: str, parse: Callable[[str], T]) -> T | None:
         text = headers.get(name)
@@ -54,6 +58,14 @@ def read_caller(headers: Mapping[str, str], request: Request | None) -> Caller:
         agent_client=agent is not None,
         login=login_of(agent, headers) if request is None or request.format == "messages" else None,
     )
+
+
+def _refuse_misspelt(headers: Mapping[str, str]) -> None:
+    """A cap or a privacy mark that was ignored would be found out too late."""
+    for header in headers:
+        name = header[8:40] if header.startswith(("x-route-", "x_route_")) else None
+        if name and header not in _HEADERS and (close := get_close_matches(name, _NAMES, 1, 0.75)):
+            raise BadRequest(f"there is no header {header[:40]}; did you mean x-route-{close[0]}?")
 
 
 def _label(text: str) -> str:

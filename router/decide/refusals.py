@@ -112,7 +112,7 @@ def _too_long(ticket: Ticket, too_short: list[Candidate]) -> RouterError:
     failure = ticket.failures.get(roomiest.option.name)
     if failure and failure.original and ticket.request.format == "messages":
         return failure
-    most = longest_prompt(roomiest.option.offer)
+    most = longest_prompt(roomiest.option.offer, ticket.request)
     return PromptTooLong(max(roomiest.size.likely, most + 1), most)
 
 

@@ -27,7 +27,7 @@ Obstacle = Literal[
     "ledger",
 ]
 
-SHORTEST_ANSWER = 256
+SHORTEST_ANSWER, AGENTS_ANSWER = 256, 4096
 """Tokens that must be left for the answer where it shares the window with the prompt."""
 _ABILITY_NAMES = {"json": "a JSON output format"}
 
@@ -83,10 +83,15 @@ def unfitness(offer: Offer, request: Request, caller: Caller, size: Size) -> tup
         lacking = sorted(request.needs - offer.abilities)
         return "ability", f"cannot take {' or '.join(_ABILITY_NAMES.get(name, name) for name in lacking)}"
     # An embedding's limit is for each of its inputs, which the provider checks.
-    if size.likely > longest_prompt(offer) and request.format != "embeddings":
-        return "length", f"takes {longest_prompt(offer):,} tokens, and the prompt has about {size.likely:,}"
+    longest = longest_prompt(offer, request)
+    if size.likely > longest and request.format != "embeddings":
+        return "length", f"takes {longest:,} tokens, and the prompt has about {size.likely:,}"
     return None
 
 
-def longest_prompt(offer: Offer) -> int:
-    return offer.context - SHORTEST_ANSWER if offer.engine.local else offer.context
+def longest_prompt(offer: Offer, request: Request) -> int:
+    if not offer.engine.local:
+        return offer.context
+    # An agent takes an answer that the window cut short for the end of its work.
+    for_an_agent = min(offer.context // 8, AGENTS_ANSWER, request.output_cap or AGENTS_ANSWER)
+    return offer.context - max(SHORTEST_ANSWER, for_an_agent if is_agent_work(request) else 0)
