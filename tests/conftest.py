@@ -11,6 +11,9 @@ from tests.simulated import Anthropic, Gemini, Ollama, OpenAI
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# A test may import litellm before the product does, and it would then go to the network.
+os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS="True")
+
 _OURS = ("ROUTER_", "COST_", "ANTHROPIC_", "OPENAI_", "GEMINI_", "GOOGLE_", "PNK_", "CLAUDE")
 
 
