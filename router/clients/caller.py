@@ -3,21 +3,19 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from router.budget.windows import parse_duration
 from router.clients.agents import agent_of, is_side_call, login_of, lowered, session_of, sub_agent_of
 from router.errors import BadRequest
 from router.pricing.money import parse_usd
-from router.types import LABELS, MODES, TASK_TYPES, Caller, Labels, Micros, Request
+from router.types import MODES, TASK_TYPES, Caller, Labels, Micros, Request
 
-T = TypeVar("T")
 Word = TypeVar("Word", bound=str)
 
 LONGEST_LABEL = 200
-_NAMES = (*LABELS, "task", "mode", "budget", "then", "wait", "private", "local", "confirm")
-_HEADERS = frozenset(f"x-route-{name}" for name in _NAMES)
 _FLAGS = {
     **dict.fromkeys(("true", "1", "yes", "on"), True),
     **dict.fromkeys(("false", "0", "no", "off"), False),
@@ -27,45 +25,44 @@ _FLAGS = {
 def read_caller(headers: Mapping[str, str], request: Request | None) -> Caller:
     """The key's name, and the engines that it may use, are left for the server to fill in."""
     headers = lowered(headers)
-    _refuse_misspelt(headers)
-
-    def read(name: str, parse: Callable[[str], T]) -> T | None:
-        text = headers.get(name)
-        if text is None or not (text := text.strip()):
-            return None
-        try:
-            return parse(text)
-        except ValueError as error:
-            raise BadRequest(f"the header {name}: {error}") from None
-
-    agent = agent_of(headers)
+    given, agent = _own_headers(headers), agent_of(headers)
     return Caller(
         labels=Labels(
-            session=read("x-route-session", _label) or _own_label(session_of(headers)),
-            wave=read("x-route-wave", _label),
-            project=read("x-route-project", _label),
-            agent=read("x-route-agent", _label) or _own_label(sub_agent_of(headers)),
+            session=given.get("session") or _own_label(session_of(headers)),
+            wave=given.get("wave"),
+            project=given.get("project"),
+            agent=given.get("agent") or _own_label(sub_agent_of(headers)),
         ),
-        task=read("x-route-task", lambda text: _one_of(TASK_TYPES, text)),
-        mode=read("x-route-mode", lambda text: _one_of(MODES, text, auto="quality_first")) or "quality_first",
-        session_budget=read("x-route-budget", parse_usd),
-        then_free=read("x-route-then", lambda text: _one_of(("free", "pause"), text)) == "free",
-        wait=read("x-route-wait", _wait) or 0,
-        private=bool(read("x-route-private", _flag)),
-        local=bool(read("x-route-local", _flag)),
-        confirmed=bool(read("x-route-confirm", _flag)),
+        task=given.get("task"),
+        mode=given.get("mode", "quality_first"),
+        session_budget=given.get("budget"),
+        then_free=given.get("then") == "free",
+        wait=given.get("wait", 0),
+        private=given.get("private", False),
+        local=given.get("local", False),
+        confirmed=given.get("confirm", False),
         side_call=agent is not None and request is not None and is_side_call(agent, headers, request),
         agent_client=agent is not None,
         login=login_of(agent, headers) if request is None or request.format == "messages" else None,
     )
 
 
-def _refuse_misspelt(headers: Mapping[str, str]) -> None:
-    """A cap or a privacy mark that was ignored would be found out too late."""
-    for header in headers:
-        name = header[8:40] if header.startswith(("x-route-", "x_route_")) else None
-        if name and header not in _HEADERS and (close := get_close_matches(name, _NAMES, 1, 0.75)):
+def _own_headers(headers: Mapping[str, str]) -> dict[str, Any]:
+    """The values of the `x-route-` headers, by the rest of their names."""
+    values = {}
+    for header, text in headers.items():
+        if not header.startswith(("x-route-", "x_route_")) or not text.strip():
+            continue
+        name = header[8:40]
+        if name in _PARSERS and header[1] == "-":
+            try:
+                values[name] = _PARSERS[name](text.strip())
+            except ValueError as error:
+                raise BadRequest(f"the header {header}: {error}") from None
+        elif name != "key" and (close := get_close_matches(name, _PARSERS, 1, 0.75)):
+            # A cap or a privacy mark that was ignored would be found out too late.
             raise BadRequest(f"there is no header {header[:40]}; did you mean x-route-{close[0]}?")
+    return values
 
 
 def _label(text: str) -> str:
@@ -98,3 +95,14 @@ def _flag(text: str) -> bool:
 
 def _wait(text: str) -> Micros:
     return 0 if text == "0" else parse_duration(text)
+
+
+_PARSERS: Mapping[str, Callable[[str], object]] = {
+    **dict.fromkeys(("session", "wave", "project", "agent"), _label),
+    **dict.fromkeys(("private", "local", "confirm"), _flag),
+    "task": partial(_one_of, TASK_TYPES),
+    "mode": partial(_one_of, MODES, auto="quality_first"),
+    "then": partial(_one_of, ("free", "pause")),
+    "budget": parse_usd,
+    "wait": _wait,
+}

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
+from xxhash import xxh3_64_intdigest as digest
 
 from router.dialects.allowances import Medium
 from router.dialects.fields import parse, starts_with
@@ -69,19 +70,43 @@ class Block(Struct, gc=False):
 Content = str | Block | list[Block | str] | None
 CONTENT: Decoder[Content] = Decoder(Content)
 MARK: Decoder[CacheMark | None] = Decoder(CacheMark | None)
-_TURNS = Decoder(list[Block])
+_TURN = Decoder(Block)
+
+_CALLS = ("function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output", "reasoning")
+_OUTLINES: dict[tuple[str | None, str | None], Block] = {
+    **{(kind, role): Block(kind, role) for kind in (None, "message") for role in ("assistant", "tool")},
+    **{(kind, None): Block(kind) for kind in _CALLS},
+}
+_plain_turns: dict[int, Block] = {}
+"""By digest, the turns that are no more than their outline. An agent sends them again with every request."""
+_MOST_REMEMBERED = 20_000
 
 
 def read_turns(prompt: Prompt, *, roles_required: bool = True) -> list[Block]:
-    raws = prompt.split_history('{"role": "user", "content": "Hello"}')
-    turns = parse(prompt.request.fields[prompt.history], _TURNS, prompt.history)
-    for raw, turn in zip(raws, turns, strict=True):
+    turns: list[Block] = []
+    for raw in prompt.split_history('{"role": "user", "content": "Hello"}'):
+        identity = digest(raw)
+        turn = _plain_turns.get(identity)
+        if turn is None:
+            turn = _read_turn(prompt, raw, identity, f"{prompt.history}[{len(turns)}]")
         if not turn.role and (roles_required or not (turn.type or turn.id)):
-            raise BadRequest(f'{prompt.history}[{raws.index(raw)}] has no role; add one, such as "user"')
-        inspect(prompt, turn)
-        prompt.add(raw)
+            raise BadRequest(f'{prompt.history}[{len(turns)}] has no role; add one, such as "user"')
+        prompt.add(raw, identity)
+        turns.append(turn)
     prompt.follow(turns, _voice, _texts)
     return turns
+
+
+def _read_turn(prompt: Prompt, raw: Raw, identity: int, where: str) -> Block:
+    turn, notes = parse(raw, _TURN, where), prompt.notes
+    inspect(prompt, turn)
+    if prompt.notes == notes and not (turn.tools or _texts(turn)):
+        role = "tool" if turn.role == "user" and _voice(turn) == "tool" else turn.role
+        if outline := _OUTLINES.get((turn.type, role)):
+            if len(_plain_turns) >= _MOST_REMEMBERED:
+                _plain_turns.clear()
+            _plain_turns[identity] = outline
+    return turn
 
 
 def inspect(prompt: Prompt, content: Content) -> None:

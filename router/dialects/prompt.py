@@ -28,6 +28,8 @@ class Prompt:
         self.request = request
         self.history = history
         self.needs: set[Ability] = set()
+        self.notes = 0
+        """How many attachments and cache marks it has been told of."""
         self._parts = [_NOTHING]
         self._measured = {history}
         self._inline = self._most = self._likely = 0
@@ -36,16 +38,19 @@ class Prompt:
         """Note an attachment of the part that is added next."""
         tokens = allowance(medium, inline_bytes)
         self.needs.update(NEEDS[medium])
+        self.notes += 1
         self._inline += inline_bytes
         self._most += tokens.most
         self._likely += tokens.likely
 
     def mark_cache(self, *, long: bool) -> None:
+        self.notes += 1
         if self.request.cache_writes != "long":
             self.request.cache_writes = "long" if long else "short"
 
-    def add(self, raw: Raw) -> None:
-        self._parts.append(Part(digest(raw), len(raw) - self._inline, self._most, self._likely))
+    def add(self, raw: Raw, identity: int | None = None) -> None:
+        """`identity` is its digest, if that is known."""
+        self._parts.append(Part(identity or digest(raw), len(raw) - self._inline, self._most, self._likely))
         self._inline = self._most = self._likely = 0
 
     def add_field(self, name: str) -> None:

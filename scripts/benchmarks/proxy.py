@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import click
 import uvloop
+from aiohttp import ServerDisconnectedError
 
 from . import rivals as others
 from .prompts import questions, turns
@@ -145,4 +146,9 @@ async def _sample(callers, samples):
             for caller in callers:
                 if number == 0:
                     caller.first_tokens.clear()
-                await caller.run(session, 0)
+                try:
+                    await caller.run(session, 0)
+                except ServerDisconnectedError:
+                    # It now and then closes a kept connection just as it is used, which loses one sample.
+                    if getattr(caller.server, "name", None) != "LiteLLM proxy":
+                        raise

@@ -323,3 +323,17 @@ def test_any_json_is_read_or_refused(fields, turn):
         except BadRequest:
             continue
         assert all(part.text_bytes >= 0 for part in request.parts)
+
+
+def test_a_history_that_was_read_before_is_measured_the_same_again():
+    image = {"type": "image", "source": {"type": "base64", "data": DATA}}
+    call = {"type": "tool_use", "id": "t", "name": "look", "input": {}}
+    result = {"type": "tool_result", "tool_use_id": "t", "content": "seen"}
+    turns = [call, result | {"content": [image]}, call | {"cache_control": {"ttl": "1h"}}, result]
+    history = HELLO + [
+        {"role": "user" if number % 2 else "assistant", "content": [block]}
+        for number, block in enumerate(turns)
+    ]
+    first, again = read("messages", messages=history), read("messages", messages=history)
+    assert first == again
+    assert (again.in_tool_loop, again.cache_writes, again.needs) == (True, "long", {"images"})
