@@ -324,3 +324,8 @@ def test_an_override_that_reaches_every_bucket_says_so(world):
     world.configure(budgets={"each": {"usd": 1, "per": "session", "steer": False}}).spend(1)
     assert "for every session" in world.route("review this", status=3).stderr
     assert "(every session)" in world.route("budget", "override", 1, "--name", "each").stdout
+
+
+def test_no_budget_forecasts_a_mode_that_is_looser_than_the_present_one(world):
+    world.spend(40, output_tokens=1_000_000)
+    assert {budget["next_mode"] for budget in world.json("status")["budgets"]} == {"free_only"}

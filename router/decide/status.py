@@ -93,16 +93,17 @@ def status_of(books: Books, caller: Caller, payer: Billing | None = None) -> Sta
         now=ledger.now,
         steering=steered,
         reason=reason,
-        budgets=[_outlook(books, standing) for standing in standings],
+        budgets=[_outlook(books, standing, steered.mode) for standing in standings],
         cost_7day={**{name: spent(scopes.engine(name, key)) for name in paid}, "total": spent(total)},
         claude_output=claude_meter.total.output_tokens if claude_meter else 0,
     )
 
 
-def _outlook(books: Books, standing: Standing) -> Outlook:
+def _outlook(books: Books, standing: Standing, mode: Mode) -> Outlook:
     ledger, thresholds, budget = books.ledger, books.settings.mode_thresholds, standing.budget
     rate = rate_of(ledger, standing)
-    tightens = budget.steer and standing.step < len(thresholds) and standing.limit is not None
+    step = max(standing.step, MODES.index(mode))
+    tightens = budget.steer and step < len(thresholds) and standing.limit is not None
     frees_at = None
     if standing.limit is not None and (standing.step or standing.left <= 0):
         below = max(0, thresholds[standing.step - 1] - SLACK) if standing.step else 100
@@ -112,8 +113,8 @@ def _outlook(books: Books, standing: Standing) -> Outlook:
     return Outlook(
         standing=standing,
         estimated=ledger.meters.estimated_part(standing.scope, start, budget.measure) if counted else 0,
-        next_mode=MODES[standing.step + 1] if tightens else None,
-        next_mode_at=reaches(standing, thresholds[standing.step], rate, ledger.now) if tightens else None,
+        next_mode=MODES[step + 1] if tightens else None,
+        next_mode_at=reaches(standing, thresholds[step], rate, ledger.now) if tightens else None,
         limit_at=reaches(standing, 100, rate, ledger.now) if standing.left > 0 else None,
         frees_at=frees_at,
     )
