@@ -10,7 +10,7 @@ from uv import find_uv_bin
 
 from .servers import KEY, ROOT
 
-LITELLM = "litellm[proxy]==1.108.36"
+LITELLM = "litellm[proxy]==1.116.0"
 FERRO = "ferrogw==1.5.10"
 
 
