@@ -16,7 +16,7 @@ MOST_FIELDS = 1000
 MOST_OBJECTS = 500_000
 """Counted by their opening braces, in text too. A million tokens of JSON have a few times fewer."""
 SAFE_DEPTH = 200
-"""Always read. The parser gives up at the interpreter's recursion limit, which is some way past this."""
+"""Always read. The parser and the translators give up when the stack runs out, which is well past this."""
 
 OBJECT = Decoder(Fields)
 FLAG: Decoder[bool | None] = Decoder(bool | None)

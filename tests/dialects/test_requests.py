@@ -284,7 +284,7 @@ def test_a_bad_request_is_refused_with_its_cause(format, fields, cause):
         (b'{"model": ', "not valid JSON"),
         (b'{"\xff": 1}', "not valid JSON"),
         (b"[1]", "wrong shape"),
-        (b'{"a":' + b"[" * 100_000 + b"]" * 100_000 + b"}", "nested too deeply"),
+        (b'{"a":' + b"[" * 10**6 + b"]" * 10**6 + b"}", "nested too deeply"),
     ],
     ids=["empty", "cut", "bytes", "list", "deep"],
 )

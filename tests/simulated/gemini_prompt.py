@@ -69,7 +69,7 @@ def is_genuine(signature):
     if signature.encode() in SKIP_SIGNATURES:
         return True
     try:
-        raw = base64.urlsafe_b64decode(signature + "==")
+        raw = base64.b64decode(signature.replace("-", "+").replace("_", "/") + "==")
     except binascii.Error:
         return False
     return raw in SKIP_SIGNATURES or raw == base64.b64decode(sign(raw[:-64]))
