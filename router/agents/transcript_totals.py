@@ -1,7 +1,8 @@
 """The usage that a transcript holds only in its totals: compaction, titles and the like.
 
-Claude Code writes a session's running totals when it leaves the session. What they have grown by since
-the last time, less the replies of that stretch, is what it never wrote down. In doubt, less is counted.
+Claude Code writes a session's running totals as it opens and leaves the session. What they have grown by
+since the last time, less the replies of that stretch, is what it never wrote down. In doubt, less is
+counted.
 """
 
 import mmap
@@ -55,6 +56,8 @@ class _Stretch(NamedTuple):
     billing: Billing | None
     direct: bool
     folder: str | None
+    opening: bool
+    """Written ahead of the first lines, though it may already hold their replies."""
 
 
 class Unlisted(NamedTuple):
@@ -83,8 +86,12 @@ def unlisted(transcript: Path, replies: Iterable[Message], offset: int = 0) -> I
         totals = stretch.totals
         earlier = before if before and before.start_time == totals.start_time else None
         before, now, then = totals, _by_model(totals), _by_model(earlier)
+        forked = totals.start_time * 1000 <= copied_until
+        if stretch.opening:
+            before = totals if forked else None
+            continue
         # A fork's first totals hold its parent's. And a reply that matches no total may be in any of them.
-        if (not earlier and totals.start_time * 1000 <= copied_until) or seen.keys() - now.keys():
+        if (forked and not earlier) or seen.keys() - now.keys():
             continue
         lasted = totals.total_duration - (earlier.total_duration if earlier else 0)
         for model, counts in now.items():
@@ -115,14 +122,18 @@ def _stretch(content: bytes | mmap.mmap, start: int, end: int, began: float) -> 
     route = next(lines_before(content, '"type":"api-request-route"', start), None)
     ended = micros(last.timestamp) if last else int(totals.start_time * 1000)
     following = _TIME.search(content, end)
+    next_began = micros(following[1].decode()) if following else inf
+    # Lines are buffered, so a reply from before these totals can come after them.
+    written = (totals.start_time + totals.total_duration) * 1000
     return _Stretch(
         totals,
         start,
         ended,
-        max(began, ended, micros(following[1].decode()) - 1 if following else inf),
+        max(began, ended, written, next_began - 1) if last else began,
         billing_of(route.credential) if route and route.credential else None,
         route is not None and route.provider not in (None, "customEndpoint"),
         last.cwd if last else None,
+        opening=last is None,
     )
 
 

@@ -53,9 +53,8 @@ class SQLite:
         from tempfile import NamedTemporaryFile
 
         with NamedTemporaryFile(dir=self.file.parent, prefix="new-ledger-") as draft:
-            connection = _open(Path(draft.name))
-            _migrate(connection)
-            connection.close()
+            with closing(_open(Path(draft.name))) as connection:
+                _migrate(connection)
             with suppress(FileExistsError):
                 self.file.hardlink_to(draft.name)
 
@@ -151,10 +150,14 @@ def _identity(file: Path) -> int | None:
 
 def _open(file: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(file, timeout=PATIENT_SECONDS, isolation_level=None, check_same_thread=False)
-    # With WAL, this survives a killed process. A power cut may lose the last moments, but corrupts nothing.
-    connection.execute("PRAGMA synchronous = NORMAL")
-    # Deleted prompts and answers must not linger in free pages.
-    connection.execute("PRAGMA secure_delete = ON")
+    try:
+        # With WAL, this survives a killed process. A power cut may lose the last moments, but no more.
+        connection.execute("PRAGMA synchronous = NORMAL")
+        # Deleted prompts and answers must not linger in free pages.
+        connection.execute("PRAGMA secure_delete = ON")
+    except sqlite3.Error:
+        connection.close()
+        raise
     return connection
 
 

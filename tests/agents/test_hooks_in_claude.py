@@ -132,9 +132,10 @@ def test_usage_is_booked_once_through_sub_agents_compaction_forks_and_the_proxy(
 
     claude.ask(claude.proxied(), "--continue", "More.")
     claude.ask(claude.proxied(), "--continue", "/compact")
-    claude.ask(claude.direct(login=True), "--continue", "--fork-session", "And more.")
+    claude.ask(claude.direct(), "--continue", "--fork-session", "And more.")
+    claude.ask(claude.direct(login=True), "Something else.")
     assert world.json("import", claude.home / ".claude" / "projects")["imported"] == 0
-    *_, through_proxy, on_plan = calls = world.calls()
+    *_, through_proxy, _forked, on_plan = calls = world.calls()
     assert tokens_summed(tokens_booked(calls)) == tokens_summed(tokens_billed(world.claude))
     assert through_proxy.outcome == "ok"
     assert (on_plan.billing, on_plan.cost) == ("subscription", 0)

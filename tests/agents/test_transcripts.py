@@ -1,3 +1,4 @@
+import time
 import tracemalloc
 
 import pytest
@@ -104,17 +105,36 @@ def test_totals_that_lag_behind_the_replies_do_not_count_them_again(transcript):
     assert unlisted_outputs(transcript) == [5]
 
 
+def test_opening_totals_may_hold_a_reply_that_is_written_after_them(transcript):
+    append(transcript, signed_in("key"), totals(105))
+    assert unlisted_outputs(transcript) == []
+    append(transcript, reply("a"), totals(130))
+    assert unlisted_outputs(transcript) == [30]
+
+
+def test_a_reply_from_before_the_totals_is_in_them_wherever_its_line_is(transcript):
+    start = time.time_ns() // 10**6
+    append(transcript, signed_in("key"), reply("a"), totals(207, start=start), reply("b"))
+    assert unlisted_outputs(transcript) == [7]
+
+
+def test_a_fork_counts_on_from_its_opening_totals(transcript):
+    append(transcript, totals(900), reply("a", requestSessionId="parent"), reply("b"), totals(1007))
+    assert unlisted_outputs(transcript) == [7]
+
+
 def test_totals_that_cannot_be_matched_with_the_replies_add_nothing(transcript):
     append(transcript, reply("a"), totals(130, model="claude-opus-5-6"), b'{"type":"cost-state","start\n')
     assert unlisted_outputs(transcript) == []
 
 
-@pytest.mark.parametrize(("start", "outputs"), [(1, [7]), (4 * 10**12, [800, 7])])
+@pytest.mark.parametrize(("start", "outputs"), [(1, [7]), (17 * 10**11, [800, 7])])
 @pytest.mark.parametrize(
     "copy", [{"requestSessionId": "parent"}, {"type": "system", "subtype": "compact_boundary"}]
 )
 def test_a_fork_does_not_count_totals_that_it_inherited(transcript, copy, start, outputs):
-    append(transcript, reply("a", **copy), reply("b"), totals(900, start=start))
+    copied = reply("a", timestamp="2020-01-01T00:00:00Z", **copy)
+    append(transcript, copied, reply("b"), totals(900, start=start))
     append(transcript, reply("c"), totals(1007, start=start))
     assert unlisted_outputs(transcript) == outputs
 
