@@ -33,7 +33,7 @@ class Answer:
     def headers(self) -> Mapping[str, str]:
         return self.reply.headers
 
-    async def events(self) -> AsyncGenerator[bytes, None]:
+    async def events(self) -> AsyncGenerator[bytes]:
         """The stream, in the client's format. It raises EngineFailure if the engine breaks off."""
         assert self.reply.events
         last_event = LAST_EVENTS.get(self.ticket.request.format)
@@ -105,7 +105,7 @@ def attempt_of(ticket: Ticket, decision: Decision) -> Attempt:
     )
 
 
-async def _replay(events: bytes) -> AsyncGenerator[bytes, None]:
+async def _replay(events: bytes) -> AsyncGenerator[bytes]:
     yield events
 
 

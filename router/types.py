@@ -1,13 +1,13 @@
 """The nouns that every layer shares."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 from msgspec import Raw, Struct
 
-Nanos: TypeAlias = int
+type Nanos = int
 """Billionths of a US dollar. Money is never a float."""
-Micros: TypeAlias = int
+type Micros = int
 """Microseconds: since the Unix epoch, or a length of time."""
 
 DOLLAR: Nanos = 10**9

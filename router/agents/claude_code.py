@@ -118,6 +118,6 @@ def _saved(file: Path) -> dict[str, Any]:
     """A damaged file is for Claude Code to complain of."""
     try:
         saved = json.loads(file.read_bytes())
-    except (OSError, ValueError, RecursionError):
+    except OSError, ValueError, RecursionError:
         return {}
     return saved if isinstance(saved, dict) else {}

@@ -122,7 +122,7 @@ def _leading_to(link: Link, file: Path) -> bytes:
         features = {**own.get("features", {}), "daemon_auto_start": False}
         settings = own | {"model_provider": PROVIDER, "model_providers": providers, "features": features}
         return "".join(f"{_toml(name)} = {_toml(value)}\n" for name, value in settings.items()).encode()
-    except (OSError, ValueError, TypeError, RecursionError):
+    except OSError, ValueError, TypeError, RecursionError:
         # Not TOML, so that Codex stops and shows it: it must run neither past the proxy nor past these.
         return f"budget-router cannot read {file}; mend it, or start Codex as `codex`\n".encode(
             errors="replace"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, urlsplit
 
 import msgspec
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from http.client import HTTPResponse
     from urllib.request import OpenerDirector
 
-T = TypeVar("T")
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 TIMEOUT = 660.0
 """Seconds of silence: a little more than the proxy allows an engine."""
@@ -64,14 +63,14 @@ class RemoteProxy:
     ) -> dict[str, Any]:
         return self.read(dict[str, Any], method, path, body, caller)
 
-    def read(
+    def read[T](
         self, shape: type[T], method: str, path: str, body: object = None, caller: Caller | None = None
     ) -> T:
         with self.open(method, path, body, caller) as reply:
             return msgspec.json.decode(reply.read(), type=shape)
 
     @contextmanager
-    def open(self, method: str, path: str, body: object, caller: Caller | None) -> Iterator["HTTPResponse"]:
+    def open(self, method: str, path: str, body: object, caller: Caller | None) -> Iterator[HTTPResponse]:
         from http.client import HTTPException
         from urllib.request import Request
 
@@ -96,7 +95,7 @@ class RemoteProxy:
                 f"What answers at {self.url} is not a budget-router proxy; check {self._named_by}."
             ) from None
 
-    def _opener(self) -> "OpenerDirector":
+    def _opener(self) -> OpenerDirector:
         """It follows no redirect, so the key goes nowhere else."""
         from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler
 
@@ -111,7 +110,7 @@ class RemoteProxy:
     def _refusal(self, status: int, body: bytes) -> RouterError:
         try:
             message = str(msgspec.json.decode(body)["error"]["message"])
-        except (msgspec.DecodeError, LookupError, TypeError):
+        except msgspec.DecodeError, LookupError, TypeError:
             return RouterError(f"{self.url} answered HTTP {status}; check {self._named_by}.")
         if status == 401:
             return Unauthorized(

@@ -63,7 +63,7 @@ def opencode_settings(link: Link, own: Mapping[str, Any]) -> dict[str, Any]:
 def _inline_settings(environ: Mapping[str, str]) -> dict[str, Any]:
     try:
         settings = json.loads(environ.get("OPENCODE_CONFIG_CONTENT", "").strip() or "{}")
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         settings = None
     if not isinstance(settings, dict):
         raise SettingsError("OPENCODE_CONFIG_CONTENT is not a plain JSON object; correct it, or unset it.")

@@ -195,7 +195,7 @@ def mapped(file: Path) -> Iterator[bytes | mmap.mmap]:
     try:
         with file.open("rb") as opened:
             content = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         # A new session has no file yet, or an empty one, which cannot be mapped.
         content = None
     with content or nullcontext(b"") as whole:

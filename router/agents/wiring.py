@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from router.agents.remote_proxy import LOOPBACK
 from router.config.settings import Settings
 from router.types import Micros, Secret
 
-Changes: TypeAlias = dict[str, str | None]
+type Changes = dict[str, str | None]
 """To an environment. None unsets a variable."""
 PROVIDER = "budget-router"
 """Our name in the agents' lists of providers."""

@@ -183,7 +183,7 @@ class Router:
     def _caller(self, terms: Mapping[str, Any]) -> Caller:
         return caller_of({**self._terms, **terms}, os.environ.get("ROUTER_API_KEY", ""))
 
-    def _ticket(self, prompt: Prompt, options: Mapping[str, Any], stream: bool = False) -> "Ticket":
+    def _ticket(self, prompt: Prompt, options: Mapping[str, Any], stream: bool = False) -> Ticket:
         from router.decide.ticket import open_ticket
 
         options = given(options, Options)

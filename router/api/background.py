@@ -5,15 +5,13 @@ import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import uvloop
 
 from router.errors import RouterError
 from router.gateway import Gateway
 from router.lineup import Lineup
-
-T = TypeVar("T")
 
 
 class Errand:
@@ -107,7 +105,7 @@ class Background:
 class _PlainThreads(ThreadPoolExecutor):
     """The usual pool refuses work once the main thread has ended, which is when the last calls are booked."""
 
-    def submit(self, function: Callable[..., T], /, *arguments: Any, **options: Any) -> Future[T]:
+    def submit[T](self, function: Callable[..., T], /, *arguments: Any, **options: Any) -> Future[T]:
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from typing import Any, TypeAlias, TypedDict, TypeVar
+from typing import Any, TypedDict
 from urllib.parse import quote
 
 import msgspec
@@ -15,8 +15,7 @@ from router.dialects import DIALECTS
 from router.errors import BadRequest, TooLarge
 from router.types import Caller, Mode, Request, TaskType
 
-Word = TypeVar("Word", bound=str)
-Prompt: TypeAlias = str | Sequence[Mapping[str, Any]]
+type Prompt = str | Sequence[Mapping[str, Any]]
 MOST_REQUEST_BYTES = 64 * 2**20
 
 
@@ -63,7 +62,7 @@ def given(options: Mapping[str, Any], kind: type) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def chosen(name: str, value: object, words: Sequence[Word]) -> Word:
+def chosen[Word: str](name: str, value: object, words: Sequence[Word]) -> Word:
     try:
         return one_of(words)(str(value))
     except ValueError as error:

@@ -48,7 +48,7 @@ class Resources:
                 self._books.use(settings)
             yield self._books
 
-    def start(self, errand: "Errand") -> None:
+    def start(self, errand: Errand) -> None:
         from router.api.background import Background
 
         _process.check()

@@ -17,7 +17,7 @@ class _Stream:
     """Its pieces: an empty text once the answer has begun, the texts, and None. Unstreamed, None alone."""
 
     def __init__(
-        self, ticket: "Ticket", plain: str | None, owner: object, put: Callable[[str | None], object]
+        self, ticket: Ticket, plain: str | None, owner: object, put: Callable[[str | None], object]
     ) -> None:
         from router.api.exchange import Exchange
 
@@ -56,7 +56,7 @@ class _Stream:
 class Stream(_Stream):
     """Iterate over it for the text. Leaving its `with` block, or dropping it, stops the call."""
 
-    def __init__(self, ticket: "Ticket", plain: str | None, owner: object) -> None:
+    def __init__(self, ticket: Ticket, plain: str | None, owner: object) -> None:
         self._pieces: SimpleQueue[str | None] = SimpleQueue()
         super().__init__(ticket, plain, owner, self._pieces.put)
 
@@ -87,7 +87,7 @@ class Stream(_Stream):
 class AsyncStream(_Stream):
     """As `Stream`, with `async for` and `async with`."""
 
-    def __init__(self, ticket: "Ticket", plain: str | None, owner: object) -> None:
+    def __init__(self, ticket: Ticket, plain: str | None, owner: object) -> None:
         import asyncio
 
         loop = asyncio.get_running_loop()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -18,8 +17,6 @@ from router.errors import LedgerError
 from router.store.events import Entry
 from router.store.ledger import Ledger, open_ledger
 from router.types import Call, Caller, Event, Labels, PlanWindow
-
-T = TypeVar("T")
 
 
 class Books:
@@ -56,7 +53,7 @@ class Books:
         with self.ledger.transaction(write=False):
             yield
 
-    def look(self, view: Callable[[], T]) -> T:
+    def look[T](self, view: Callable[[], T]) -> T:
         """Read without waiting for any writer, and tidy up on the way if nobody else is writing."""
         with self.reading():
             result = view()

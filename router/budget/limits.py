@@ -27,7 +27,7 @@ class Amounts(Struct, gc=False):
         tokens = call.input_tokens + call.cache_create_tokens + call.output_tokens
         return cls(call.cost, tokens, call.output_tokens, int(call.outcome != "error"))
 
-    def add(self, other: "Amounts", sign: int = 1) -> None:
+    def add(self, other: Amounts, sign: int = 1) -> None:
         self.usd += sign * other.usd
         self.tokens += sign * other.tokens
         self.output_tokens += sign * other.output_tokens

@@ -57,7 +57,7 @@ def show_overview(labels: Labels, as_json: bool) -> None:
     screen.print("", _spending("Last 24 hours", day, ""), sep="\n")
 
 
-def _spending(title: str, breakdown: "Breakdown", unnamed: str) -> Table:
+def _spending(title: str, breakdown: Breakdown, unnamed: str) -> Table:
     table = plain_table(title, ">Calls", ">Cost")
     rows = [(group.name or unnamed, group.totals) for group in breakdown.groups]
     if breakdown.others:

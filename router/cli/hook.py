@@ -96,7 +96,7 @@ def uninstall(file: Path | None, as_json: bool) -> None:
     _edit(file, uninstall, "The hooks are out.", as_json)
 
 
-def _edit(file: Path | None, change: Callable[[Path], "Outcome"], done: str, as_json: bool) -> None:
+def _edit(file: Path | None, change: Callable[[Path], Outcome], done: str, as_json: bool) -> None:
     from router.agents.hooks.install import claude_folder
 
     file = (file.expanduser() if file else claude_folder(os.environ) / "settings.json").absolute()

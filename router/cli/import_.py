@@ -95,7 +95,7 @@ def finish_stopped_imports(books: Books) -> None:
     finish_imports(books, lambda: click.echo("Finishing an import that was stopped.", err=True))
 
 
-def _opened(path: Path) -> "io.BufferedReader[Any]":
+def _opened(path: Path) -> io.BufferedReader[Any]:
     try:
         return io.BufferedReader(sys.stdin.buffer if str(path) == "-" else io.FileIO(path), _OPENING)
     except OSError as error:
@@ -161,7 +161,7 @@ class _Progress:
             self._due = time.monotonic() + PROGRESS_SECONDS / (10 if self._in_place else 1)
 
 
-def _show(result: "Imported", skipped: int, path: Path, as_json: bool) -> None:
+def _show(result: Imported, skipped: int, path: Path, as_json: bool) -> None:
     if as_json:
         print_json(
             {

@@ -4,21 +4,20 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 from msgspec.structs import replace
 
 from router.booking.keys import Allowance, Rate, TeamKey
 from router.budget.windows import Calendar, iso, midnight, parse_duration, to_micros
-from router.cli.options import F, parse_label
+from router.cli.options import parse_label
 from router.config.budgets import local_zone, parse_zone, zoned_window
 from router.config.settings import Settings
 from router.errors import BadRequest
 from router.pricing.money import parse_count, parse_usd
 from router.types import MINUTE, Micros
 
-T = TypeVar("T")
 Typed = dict[str, Any]
 """The options by name. Each is None, or empty, if it was not given."""
 
@@ -36,7 +35,7 @@ _NOTHING = ("none", "never", "all", "unlimited")
 _RATE = re.compile(r"(?:(.+?) *(?:requests? *)?(?:/|per ) *(.+))|(?:(.+?) *(?:rpm)?)")
 
 
-def term_options(function: F) -> F:
+def term_options[F: Callable[..., Any]](function: F) -> F:
     for name, metavar, text in reversed(_OPTIONS):
         click.option(f"--{name}", metavar=metavar, help=text, multiple=name == "engines")(function)
     return function
@@ -46,7 +45,7 @@ def with_terms(key: TeamKey, typed: Typed, settings: Settings, now: Micros) -> T
     """What was not typed stays as it is, and `none` removes a term."""
     typed = typed | {"engines": ",".join(typed["engines"]) if typed["engines"] else None}
 
-    def term(name: str, parse: Callable[[str], T], otherwise: T | None) -> T | None:
+    def term[T](name: str, parse: Callable[[str], T], otherwise: T | None) -> T | None:
         if (text := typed[name]) is None:
             return otherwise
         if text.strip().lower() in (("none",) if name in FIXED_LABELS else _NOTHING):
@@ -115,7 +114,7 @@ def _expiry(text: str, now: Micros) -> Micros:
         else:
             at = midnight(moment.date() + timedelta(days=1), zone)
         is_clear = iso(at) and not (text.isdigit() and len(text) < 8)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         is_clear = False
     if not is_clear:
         raise ValueError(f"{text[:64]!r} is not one clear time; write it like 30d or 2027-06-30")

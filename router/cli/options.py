@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 import msgspec
@@ -12,7 +12,6 @@ import msgspec
 from router.errors import Forbidden
 from router.types import Label, Labels
 
-F = TypeVar("F", bound=Callable[..., Any])
 LONGEST_LABEL = 200
 INSIDE_EXEC = "ROUTER_EXEC"
 """Set for the programs that `route exec` runs."""
@@ -31,7 +30,7 @@ def _want_json(context: click.Context, parameter: click.Parameter, wanted: bool)
     return wanted
 
 
-def common(function: F) -> F:
+def common[F: Callable[..., Any]](function: F) -> F:
     """--config, and --json as the parameter `as_json`."""
     config = click.option(
         "--config",

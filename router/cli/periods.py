@@ -66,7 +66,7 @@ def _edges(option: str, text: str, now: Micros, zone: tzinfo) -> Period:
                 return Period(at, at)
             first = last = moment.date()
         return Period(max(1, midnight(first, zone)), midnight(last + timedelta(days=1), zone))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise BadRequest(
             f"{option}: {text[:40]!r} is no clear date; write it like 2027-01-05, 2027-01-05T14:30 or 5h."
         ) from None

@@ -58,7 +58,7 @@ def status(watch: bool, labels: Labels, as_json: bool) -> None:
         console().print(status_view(current))
 
 
-def headline(status: Status) -> "Text":
+def headline(status: Status) -> Text:
     from rich.text import Text
 
     paused = "  PAUSED" if status.paused_by else ""
@@ -69,7 +69,7 @@ def budget_name(standing: Standing) -> str:
     return standing.budget.name + (f" ({standing.label or 'no label'})" if standing.budget.per else "")
 
 
-def status_view(status: Status) -> "RenderableType":
+def status_view(status: Status) -> RenderableType:
     from rich.console import Group
     from rich.text import Text
 
@@ -85,7 +85,7 @@ def status_view(status: Status) -> "RenderableType":
     return Group(headline(status), Text(reason), "", budgets_view(status), "", costs)
 
 
-def budgets_view(status: Status) -> "RenderableType":
+def budgets_view(status: Status) -> RenderableType:
     from rich.console import Group
     from rich.text import Text
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
 from router.budget.windows import parse_duration
@@ -12,8 +12,6 @@ from router.clients.agents import agent_of, is_side_call, login_of, lowered, ses
 from router.errors import BadRequest
 from router.pricing.money import parse_usd
 from router.types import MODES, TASK_TYPES, Caller, Labels, Micros, Request
-
-Word = TypeVar("Word", bound=str)
 
 LONGEST_LABEL = 200
 _FLAGS = {
@@ -79,7 +77,7 @@ def _own_label(text: str | None) -> str | None:
     return text[:LONGEST_LABEL] if text else None
 
 
-def _one_of(words: Sequence[Word], text: str, **synonyms: Word) -> Word:
+def _one_of[Word: str](words: Sequence[Word], text: str, **synonyms: Word) -> Word:
     typed = re.sub(r"[- ]+", "_", text.lower())
     for word in words:
         if word == synonyms.get(typed, typed):

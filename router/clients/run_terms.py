@@ -42,7 +42,7 @@ def decode_terms(text: str) -> RunTerms:
     try:
         if _ENCODED.fullmatch(text):
             return msgspec.msgpack.decode(urlsafe_b64decode(text + "=="), type=RunTerms)
-    except (ValueError, msgspec.DecodeError):
+    except ValueError, msgspec.DecodeError:
         pass
     raise BadRequest("The run's terms, which follow its key, are damaged; pass the key on whole.")
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from datetime import tzinfo
-from typing import TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
 from router.budget.limits import MEASURES, Budget, Measure
@@ -11,8 +10,6 @@ from router.config.document import Value, normal, one_of, parse_flag, suggestion
 from router.errors import SettingsError
 from router.pricing.money import format_usd, parse_count, parse_usd
 from router.types import LABELS, Label
-
-T = TypeVar("T")
 
 # The names of budgets that do not come from the file.
 ENVIRONMENT, ENVIRONMENT_TOKENS = "environment", "environment_tokens"
@@ -40,7 +37,7 @@ def local_zone() -> tzinfo:
 def parse_zone(text: str) -> tzinfo:
     try:
         return ZoneInfo(text)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         zones = {normal(name): name for name in available_timezones()}
     if normal(text) in zones:
         return ZoneInfo(zones[normal(text)])
@@ -102,7 +99,7 @@ def read_quota(engine: str, value: Value) -> Budget:
     return Budget(name=engine, measure=measure, limit=limit, window=window, steer=False)
 
 
-def from_environment(environ: Mapping[str, str], name: str, parse: Callable[[str], T]) -> T | None:
+def from_environment[T](environ: Mapping[str, str], name: str, parse: Callable[[str], T]) -> T | None:
     text = environ.get(name, "").strip()
     try:
         return parse(text) if text else None

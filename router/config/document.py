@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import NoReturn
 
 import yaml
 
@@ -13,9 +13,6 @@ from router.errors import SettingsError
 
 MOST_BYTES = 1024 * 1024
 MOST_DEPTH = 50
-T = TypeVar("T")
-D = TypeVar("D")
-Word = TypeVar("Word", bound=str)
 
 
 def normal(word: str) -> str:
@@ -29,7 +26,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"use one of: {', '.join(spellings.values())}"
 
 
-def one_of(words: Collection[Word]) -> Callable[[str], Word]:
+def one_of[Word: str](words: Collection[Word]) -> Callable[[str], Word]:
     def parse(text: str) -> Word:
         for word in words:
             if word == normal(text):
@@ -64,10 +61,10 @@ class Value:
     def fail(self, problem: str) -> NoReturn:
         raise SettingsError(f"{self._file}, line {self._line}: {self._key or 'top level'}: {problem}")
 
-    def get(self, parse: Callable[[str], T], default: D) -> T | D:
+    def get[T, D](self, parse: Callable[[str], T], default: D) -> T | D:
         return self.require(parse) if self else default
 
-    def require(self, parse: Callable[[str], T]) -> T:
+    def require[T](self, parse: Callable[[str], T]) -> T:
         if not isinstance(self._node, yaml.ScalarNode):
             self.fail("expected a single value here" if self else "this needs a value")
         try:
@@ -75,13 +72,13 @@ class Value:
         except ValueError as error:
             self.fail(str(error))
 
-    def items(self) -> list["Value"]:
+    def items(self) -> list[Value]:
         """A list. One item may stand alone."""
         if not isinstance(self._node, yaml.SequenceNode):
             return [self] if self else []
         return [Value(node, self._file, f"{self._key}[{n}]") for n, node in enumerate(self._node.value, 1)]
 
-    def words(self, parse: Callable[[str], T]) -> tuple[T, ...]:
+    def words[T](self, parse: Callable[[str], T]) -> tuple[T, ...]:
         """A list, or words with commas between them."""
 
         def parse_each(text: str) -> list[T]:
@@ -89,7 +86,7 @@ class Value:
 
         return tuple(word for item in self.items() for word in item.require(parse_each))
 
-    def named(self, same: Callable[[str], str] = str.lower) -> dict[str, "Value"]:
+    def named(self, same: Callable[[str], str] = str.lower) -> dict[str, Value]:
         """A mapping whose names the user chooses."""
         if self._node is None:
             return {}
@@ -106,11 +103,11 @@ class Value:
         merged = yaml.MappingNode(self._node.tag, list(self._node.value))
         try:
             yaml.SafeLoader("").flatten_mapping(merged)
-        except (yaml.YAMLError, RecursionError):
+        except yaml.YAMLError, RecursionError:
             self.fail("`<<` must point at another mapping")
         return {str(key.value).strip(): self._child(str(key.value), node) for key, node in merged.value}
 
-    def fields(self, known: Collection[str]) -> dict[str, "Value"]:
+    def fields(self, known: Collection[str]) -> dict[str, Value]:
         """A mapping with fixed names, in any letter case. Those left out come back empty."""
         fields = {name: self._child(name, None) for name in known}
         for name, value in self.named(normal).items():
@@ -125,7 +122,7 @@ class Value:
             return "inside { } a comma starts a new setting, so write numbers without commas"
         return "put a space after the colon" if ":" in name else suggestion(name, known)
 
-    def _child(self, name: str, node: yaml.Node | None) -> "Value":
+    def _child(self, name: str, node: yaml.Node | None) -> Value:
         return Value(node, self._file, f"{self._key}.{name}" if self._key else name, self._line)
 
 
@@ -148,7 +145,7 @@ def read_document(file: Path) -> Value:
             f"remove the {stray[1]} lines" if stray else "check the indentation, quotes and brackets there"
         )
         raise SettingsError(f"{file}, line {line}: {error.problem}; {remedy}") from None
-    except (yaml.YAMLError, UnicodeError):
+    except yaml.YAMLError, UnicodeError:
         raise SettingsError(f"{file}: not text; save it as plain YAML or JSON") from None
 
 

@@ -111,7 +111,7 @@ def _is_stopped(books: Books, roster: Roster, ticket: Ticket, standings: list[St
         decide(books, roster, ticket, Terms())
     except BudgetRefusal:
         return any(standing.pauses for standing in standings)
-    except (Busy, NoEngine):
+    except Busy, NoEngine:
         key = team_key(books.ledger, ticket.caller.labels.key)
         return bool(key and key.rate and books.standings.quota(key.rate, scopes.caller(key.name)).room < 1)
     return False

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from math import inf
-from typing import TypeVar
 
 from router.alerts import Courier
 from router.booking import Books
@@ -24,7 +23,6 @@ from router.store.holds import LEASE
 from router.store.ledger import open_ledger
 from router.types import HOUR, SECOND, Call, Labels
 
-T = TypeVar("T")
 LONGEST_WAIT = 30.0
 """Seconds that a call waits for other calls' holds."""
 PAUSE_POLL = 0.5
@@ -72,11 +70,11 @@ class Desk:
         await self._clerk.close()
         await asyncio.to_thread(self._courier.close)
 
-    async def look(self, view: Callable[[Books], T]) -> T:
+    async def look[T](self, view: Callable[[Books], T]) -> T:
         """For quick reads only, since admissions wait meanwhile. It works while the ledger is locked."""
         return await self._clerk.ask(lambda: view(self._books), in_outage=lambda books, _: view(books))
 
-    async def change(self, work: Callable[[Books], T]) -> T:
+    async def change[T](self, work: Callable[[Books], T]) -> T:
         return await self._clerk.ask(lambda: work(self._books))
 
     async def identify(self, digest: str) -> TeamKey | None:

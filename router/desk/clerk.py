@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from router.booking import Books
 from router.errors import LedgerError, RouterError
 
-T = TypeVar("T")
 RETRY_SECONDS = 0.5
 LARGEST_BATCH = 256
 MEMORY_TRUSTED_SECONDS = 900
@@ -59,7 +58,7 @@ class Clerk:
             self._loop.call_soon(self._hand_over)
         self._gathered.append(errand)
 
-    async def ask(
+    async def ask[T](
         self,
         work: Callable[[], T],
         *,

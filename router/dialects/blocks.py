@@ -39,7 +39,7 @@ class Source(Struct, gc=False):
     file_data: Raw = _ABSENT
     url: Raw = _ABSENT
     detail: Any = None
-    content: "Content" = None
+    content: Content = None
 
 
 class Block(Struct, gc=False):
@@ -49,9 +49,9 @@ class Block(Struct, gc=False):
     role: str | None = None
     id: Any = None
     text: Any = None
-    content: "Content" = None
-    output: "Content" = None
-    tool_calls: "list[Block] | None" = None
+    content: Content = None
+    output: Content = None
+    tool_calls: list[Block] | None = None
     tools: Raw = _ABSENT
     cache_control: CacheMark | None = None
     prompt_cache_breakpoint: CacheMark | None = None

@@ -1,7 +1,7 @@
 """A body's top-level fields, each decoded only when it is needed."""
 
 from collections.abc import Mapping
-from typing import Annotated, TypeAlias, TypeVar
+from typing import Annotated
 
 from msgspec import DecodeError, Meta, Raw, ValidationError
 from msgspec.json import Decoder, encode
@@ -9,8 +9,7 @@ from msgspec.json import Decoder, encode
 from router.dialects.surrogates import decode
 from router.errors import BadRequest, TooLarge
 
-T = TypeVar("T")
-Fields: TypeAlias = dict[str, Raw]
+type Fields = dict[str, Raw]
 
 MOST_FIELDS = 1000
 MOST_OBJECTS = 500_000
@@ -25,7 +24,7 @@ POSITIVE: Decoder[int | None] = Decoder(Annotated[int, Meta(ge=1, le=2**53)] | N
 CHOICES: Decoder[int | None] = Decoder(Annotated[int, Meta(ge=1, le=128)] | None)
 
 
-def parse(data: bytes | Raw, decoder: Decoder[T], where: str) -> T:
+def parse[T](data: bytes | Raw, decoder: Decoder[T], where: str) -> T:
     try:
         return decode(data, decoder)
     except ValidationError as error:
@@ -49,7 +48,7 @@ def split_body(body: bytes) -> Fields:
     return fields
 
 
-def optional(fields: Fields, name: str, decoder: Decoder[T]) -> T | None:
+def optional[T](fields: Fields, name: str, decoder: Decoder[T]) -> T | None:
     raw = fields.get(name)
     return None if raw is None else parse(raw, decoder, name)
 

@@ -1,7 +1,7 @@
 """Google's Gemini API. It takes snake_case and camelCase alike, and one item in place of a list."""
 
 import re
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from msgspec import Meta, Raw, Struct, field
 from msgspec.json import Decoder, encode
@@ -14,8 +14,6 @@ from router.dialects.prompt import Prompt, Voice
 from router.dialects.tools import billed_apart
 from router.errors import BadRequest, RouterError
 from router.types import Request
-
-T = TypeVar("T")
 
 STATUSES = {
     400: "INVALID_ARGUMENT",
@@ -42,7 +40,7 @@ class _Content(Struct, gc=False):
     """A turn or a function's response: both have parts."""
 
     role: str | None = None
-    parts: "list[_Part] | _Part | None" = None
+    parts: list[_Part] | _Part | None = None
 
 
 class _Part(Struct, gc=False):
@@ -124,7 +122,7 @@ class Gemini(Dialect):
         return event(b'{"candidates":[{"content":{"role":"model","parts":[{"text":""}]},"index":0}]}')
 
 
-def camel_case(fields: dict[str, T]) -> dict[str, T]:
+def camel_case[T](fields: dict[str, T]) -> dict[str, T]:
     renamed = {}
     for name, value in fields.items():
         camel = _UNDERSCORE.sub(lambda match: match[1].upper(), name) if "_" in name else name
@@ -134,7 +132,7 @@ def camel_case(fields: dict[str, T]) -> dict[str, T]:
     return renamed
 
 
-def listed(value: list[T] | T | None) -> list[T]:
+def listed[T](value: list[T] | T | None) -> list[T]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 

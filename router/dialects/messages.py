@@ -42,7 +42,7 @@ class _Options(Struct, gc=False):
     budget_tokens: int | None = None
     format: Any = None
     previous_message_id: str | None = None
-    edits: "list[_Options] | None" = None
+    edits: list[_Options] | None = None
 
 
 _OPTIONS: Decoder[_Options | None] = Decoder(_Options | None)

@@ -55,7 +55,7 @@ class _Message(Struct, gc=False):
     id: Any = None
     model: str | None = None
     usage: Raw = ABSENT
-    message: "_Message | None" = None
+    message: _Message | None = None
     error: Any = None
 
 

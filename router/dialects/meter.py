@@ -1,7 +1,7 @@
 """Reading a provider's reply as it passes: whole events out, usage into the Reading."""
 
 import re
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any
 
 from msgspec import DecodeError, Meta, Raw
 from msgspec.json import Decoder
@@ -10,12 +10,10 @@ from router.dialects.surrogates import decode
 from router.errors import EngineFailure
 from router.types import Offer, Reading, Request, Usage
 
-T = TypeVar("T")
-
 MOST_EVENT_BYTES = 64 * 2**20
 """Also the limit on a reply that is not streamed. Events can hold images, or repeat the whole answer."""
 
-Count: TypeAlias = Annotated[int, Meta(ge=0, le=10**9)]
+type Count = Annotated[int, Meta(ge=0, le=10**9)]
 ABSENT = Raw(b"null")
 ANY_JSON: Decoder[Any] = Decoder()
 
@@ -27,11 +25,11 @@ def string_after(*keys: str) -> re.Pattern[bytes]:
     return re.compile(rb'"(?:%b)": ?"(?!")([^"\\]*+(?:\\.[^"\\]*+)*+)' % "|".join(keys).encode())
 
 
-def lenient(data: bytes | Raw, decoder: Decoder[T]) -> T | None:
+def lenient[T](data: bytes | Raw, decoder: Decoder[T]) -> T | None:
     """What cannot be read is still passed on, and the call is booked by estimate."""
     try:
         return decode(data, decoder)
-    except (DecodeError, UnicodeDecodeError, RecursionError):
+    except DecodeError, UnicodeDecodeError, RecursionError:
         return None
 
 

@@ -1,7 +1,7 @@
 """Measuring a prompt, whatever its format."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Literal, TypeVar
+from typing import Literal
 
 from msgspec import Raw
 from msgspec.json import Decoder
@@ -12,7 +12,6 @@ from router.dialects.fields import parse
 from router.errors import BadRequest, TooLarge
 from router.types import Ability, Part, Request
 
-T = TypeVar("T")
 Voice = Literal["human", "model", "tool", "system"]
 """Who a turn is from. A tool's result that the human added words to is "tool"."""
 
@@ -71,7 +70,7 @@ class Prompt:
         self.request.turns = turns
         return turns
 
-    def follow(
+    def follow[T](
         self, turns: Sequence[T], voice: Callable[[T], Voice], texts: Callable[[T], list[str]]
     ) -> None:
         """Find where the conversation stands, from its two ends."""

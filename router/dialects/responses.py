@@ -36,7 +36,7 @@ class _Options(Struct, gc=False):
 
 class _Item(Struct, gc=False):
     type: str | None = None
-    action: "_Item | str | None" = None
+    action: _Item | str | None = None
 
     @property
     def is_search(self) -> bool:
@@ -55,7 +55,7 @@ class _Response(Struct, gc=False):
     usage: Raw = ABSENT
     error: Any = None
     item: _Item | None = None
-    response: "_Response | None" = None
+    response: _Response | None = None
 
 
 _OPTIONS: Decoder[_Options | None] = Decoder(_Options | None)

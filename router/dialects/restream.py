@@ -1,7 +1,7 @@
 """A whole reply as the events of a stream, for a server that ignores `stream`."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from msgspec import Raw
 from msgspec.json import Decoder, encode
@@ -11,7 +11,7 @@ from router.dialects.dialect import event
 from router.dialects.meter import lenient
 from router.types import Format, Request
 
-Json: TypeAlias = dict[str, Any]
+type Json = dict[str, Any]
 
 _LIST = Decoder(list[Raw])
 _BLOCK_TEXTS = {"text": ("text",), "thinking": ("thinking", "signature")}
@@ -28,7 +28,7 @@ def as_stream(format: Format, reply: Any, request: Request | None) -> bytes | No
     """None if it is not an answer. `request` is given when the events go to its client as they are."""
     try:
         return b"".join(_STREAMS[format](reply, request))
-    except (AttributeError, LookupError, TypeError, RecursionError):
+    except AttributeError, LookupError, TypeError, RecursionError:
         return None
 
 

@@ -1,18 +1,15 @@
 """Half an emoji: JavaScript writes one when it cuts a string, and strict JSON parsers refuse it."""
 
 import re
-from typing import TypeVar
 
 from msgspec import DecodeError, Raw
 from msgspec.json import Decoder
-
-T = TypeVar("T")
 
 _HIGH, _LOW = rb"\\u[dD][89abAB][0-9a-fA-F]{2}", rb"\\u[dD][c-fC-F][0-9a-fA-F]{2}"
 _LONE = re.compile(rb"%b(?!%b)|%b(?<!%b%b)" % (_HIGH, _LOW, _LOW, _HIGH, _LOW))
 
 
-def decode(data: bytes | Raw, decoder: Decoder[T]) -> T:
+def decode[T](data: bytes | Raw, decoder: Decoder[T]) -> T:
     """As `decoder.decode`, but a lone surrogate reads as U+FFFD. Sound JSON pays nothing for that."""
     try:
         return decoder.decode(data)

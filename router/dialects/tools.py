@@ -22,9 +22,9 @@ class Tool(Struct, gc=False):
     model: str | None = None
     max_uses: Annotated[int, Meta(ge=0, le=10_000)] | None = None
     cache_control: CacheMark | None = None
-    function: "Tool | None" = None
-    environment: "Tool | str | None" = None
-    tools: "list[Tool] | None" = None
+    function: Tool | None = None
+    environment: Tool | str | None = None
+    tools: list[Tool] | None = None
 
     @property
     def uses(self) -> int:

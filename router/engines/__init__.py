@@ -48,7 +48,7 @@ class Engines:
         if self._translator:
             await self._translator.close()
 
-    async def _translation(self) -> "Translator":
+    async def _translation(self) -> Translator:
         if self._translator is None:
             module = await asyncio.to_thread(import_module, "router.engines.translation.translator")
             self._translator = self._translator or module.Translator(self._relay)

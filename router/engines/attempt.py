@@ -33,5 +33,5 @@ class Reply(Struct, kw_only=True):
     headers: Mapping[str, str]
     """The provider's headers that the client should see."""
     body: bytes = b""
-    events: AsyncGenerator[bytes, None] | None = None
+    events: AsyncGenerator[bytes] | None = None
     """Whole events. It raises EngineFailure if the stream breaks, and closing it cancels the call."""

@@ -229,5 +229,5 @@ def _stated_delay(headers: Mapping[str, str], text: str, now: float) -> float | 
 def _http_date(text: str | None) -> float | None:
     try:
         return parsedate_to_datetime(text or "").timestamp()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None

@@ -8,7 +8,7 @@ A history is cleaned alike each time, so the provider's cache and its later sign
 import re
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from msgspec import Raw
 from msgspec.json import Decoder
@@ -21,7 +21,7 @@ from router.engines.fitting import is_openai
 from router.errors import EngineFailure
 from router.types import Format, Offer, Request
 
-Json: TypeAlias = dict[str, Any]
+type Json = dict[str, Any]
 
 SIGNATURE_IN_ID = "__thought__"
 """In other formats, Gemini's signature travels in the tool call's id, after this."""

@@ -9,7 +9,7 @@ from datetime import datetime
 from functools import lru_cache
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from shutil import which
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 
 import msgspec
@@ -26,8 +26,6 @@ PULL_TIMEOUT = 600.0
 """Seconds of silence: Ollama says nothing while it verifies a large download."""
 OLDEST_VERSION = (0, 12, 6)
 """Earlier ones ignore `truncate: false`, and cut a long prompt in silence."""
-
-Shape = TypeVar("Shape")
 
 
 class Description(Struct, frozen=True):
@@ -139,7 +137,7 @@ def pull(engine: Engine, name: str) -> Iterator[Step]:
         )
 
 
-def _get(engine: Engine, path: str, shape: type[Shape], model: str = "") -> Shape:
+def _get[Shape](engine: Engine, path: str, shape: type[Shape], model: str = "") -> Shape:
     with _ask(engine, path, model, SHOW_TIMEOUT if model else TIMEOUT) as reply:
         return msgspec.json.decode(reply.read(), type=shape)
 
@@ -175,7 +173,7 @@ def _ask(engine: Engine, path: str, model: str, timeout: float) -> Iterator[HTTP
         problem = f"nothing is listening at {host}; {install}run `ollama serve`"
     except OSError as error:
         problem = f"Ollama at {host} did not answer ({error}); restart it, or check {setting}.api_base"
-    except (HTTPException, msgspec.DecodeError, UnicodeError):
+    except HTTPException, msgspec.DecodeError, UnicodeError:
         problem = stranger
     raise EngineFailure(problem, "down")
 

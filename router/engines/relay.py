@@ -173,7 +173,7 @@ class _Exchange:
                 raise self._unusable("is cut short, or is not JSON")
         return body
 
-    async def events(self) -> AsyncGenerator[bytes, None]:
+    async def events(self) -> AsyncGenerator[bytes]:
         """First an empty piece, once content is here: only a started generator cleans up when closed."""
         meter, download = self._meter, self._download
         try:

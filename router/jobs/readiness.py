@@ -35,7 +35,7 @@ def readiness(books: Books, roster: Roster, job: Job) -> Readiness:
             deserved = earlier
         option = deserved.option.name if deserved else option
         decision = decide(books, roster, ticket, Terms())
-    except (Unauthorized, LedgerError):
+    except Unauthorized, LedgerError:
         raise
     except RouterError as refusal:
         return Readiness(option, str(refusal))

@@ -77,7 +77,7 @@ def read_time(value: object, order: DateOrder | None) -> datetime:
         if text[4:5] != "-" and len(text) != 8 and re.fullmatch(r"\d+([.,]\d+)?", text):
             return _from_number(Decimal(text.replace(",", ".")))
         return datetime.fromisoformat(text)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return _spelt_out(text, order)
 
 
@@ -110,7 +110,7 @@ def _spelt_out(text: str, order: DateOrder | None) -> datetime:
             parser.parse(plain, dayfirst=day_first, default=default, tzinfos=offset)
             for day_first, default in zip(orders, defaults, strict=True)
         )
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         _refuse(text)
     if one != other and one.year == other.year and (one.day, one.month) == (other.month, other.day):
         raise ValueError(f"{text!r} could be day first or month first; give --dates dmy or --dates mdy")

@@ -49,7 +49,7 @@ class Import:
     @classmethod
     def hand_over(
         cls, books: Books, calls: Staged, *, by_reply: bool, progress: Callable[[int], None]
-    ) -> "Import":
+    ) -> Import:
         """Store the calls that the ledger lacks. Without `commit`, they never count."""
         ledger = books.ledger
         with books.writing():

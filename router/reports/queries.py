@@ -58,7 +58,7 @@ def select(
     since: Micros = 0,
     until: Micros = END_OF_TIME,
     zone: tzinfo | None = None,
-) -> Iterator["Selection"]:
+) -> Iterator[Selection]:
     """The calls that have all these labels, as they stand at one moment. It opens its own transaction.
 
     `days` are local days, the last of them being today, or the one that ends at `until`.

@@ -7,14 +7,12 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from select import PIPE_BUF, select
-from typing import Generic, TypeVar
 
 from msgspec.json import encode
 
 from router.store.calls import call_json
 from router.types import Call
 
-T = TypeVar("T")
 STDOUT, STDERR = 1, 2
 MOST_WAITING = 10_000
 """Lines kept for a reader that has fallen behind. Later ones are dropped, and counted."""
@@ -45,7 +43,7 @@ def _text_line(text: str) -> bytes:
     return f"{text}\n".encode(errors="replace")
 
 
-class _Outlet(Generic[T]):
+class _Outlet[T]:
     def __init__(self, descriptor: int, render: Callable[[T], bytes]) -> None:
         self._descriptor, self._render = descriptor, render
         self._waiting: deque[T] = deque()

@@ -54,7 +54,7 @@ class Visit(NamedTuple):
                     return b"".join(pieces)
                 pieces.append(piece)
                 size += len(piece)
-        except (web.RequestPayloadError, HttpProcessingError):
+        except web.RequestPayloadError, HttpProcessingError:
             raise BadRequest("The body cannot be decoded; check its Content-Encoding and length.") from None
         raise TooLarge(f"The body is larger than the limit of {MOST_BODY_BYTES // 2**20} MB; send less.")
 

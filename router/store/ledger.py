@@ -60,7 +60,7 @@ class Ledger:
         """For a transaction that deletes users' text: once it commits, no copy stays in the log."""
         self._scrub_wanted = True
 
-    def stand_in(self) -> "Ledger":
+    def stand_in(self) -> Ledger:
         """What this process remembers, as a ledger of its own, for while this one cannot even be read."""
         copy = Ledger(InMemory())
         with copy.transaction(write=True):

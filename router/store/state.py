@@ -1,14 +1,13 @@
 """Small named values that processes must agree on, such as a limit that was set or an alert already sent."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from router.store.database import Database
 
 MOST_REMEMBERED = 100_000
-T = TypeVar("T")
 
 
 class State:
@@ -21,7 +20,7 @@ class State:
         self.version = 0
         """It moves whenever this process or another may have changed a value. It means nothing to others."""
 
-    def get(self, name: str, kind: type[T]) -> T | None:
+    def get[T](self, name: str, kind: type[T]) -> T | None:
         if name not in self._known:
             if len(self._known) > MOST_REMEMBERED:
                 self.forget()
@@ -30,7 +29,7 @@ class State:
         value: T | None = self._known[name]
         return value
 
-    def each(self, prefix: str, kind: type[T]) -> dict[str, T]:
+    def each[T](self, prefix: str, kind: type[T]) -> dict[str, T]:
         """By the rest of each name."""
         rows = self._database.execute(
             "SELECT name, value FROM state WHERE SUBSTR(name, 1, ?) = ? ORDER BY name", (len(prefix), prefix)

@@ -3,7 +3,6 @@
 import gzip
 import zlib
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -11,8 +10,6 @@ from router.types import TaskType
 
 OWN_FOLDER = Path(__file__).parents[2] / "data" / "prompts"
 OWN = "own"
-
-Row = TypeVar("Row")
 
 
 class Task(msgspec.Struct, frozen=True):
@@ -57,7 +54,7 @@ def fold_of(prompt: str, folds: int) -> int:
     return zlib.crc32(prompt.encode()) % folds
 
 
-def _read(path: Path, row: type[Row]) -> list[Row]:
+def _read[Row](path: Path, row: type[Row]) -> list[Row]:
     content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     try:
         return msgspec.json.Decoder(row).decode_lines(content)

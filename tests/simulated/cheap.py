@@ -31,7 +31,7 @@ class CheapServer:
         try:
             key = (http.path, self._decode(raw or b"{}"), len(raw) // 1024)
             encoded = self._encoded.get(key) or self._encode(key, http, raw)
-        except (Refusal, msgspec.DecodeError):
+        except Refusal, msgspec.DecodeError:
             encoded = None
         if not encoded:
             return await self.provider.handle(http)

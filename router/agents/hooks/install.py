@@ -145,7 +145,7 @@ def _read(file: Path) -> Json:
         refuse(f"line {error.lineno} is not JSON, which has no comments or trailing commas ({error.msg})")
     except UnicodeDecodeError:
         refuse("it is not saved as UTF-8")
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         refuse("it is nested too deeply, or holds a number that is too long")
     if not isinstance(settings, dict):
         refuse("the settings must be one JSON object, {...}")

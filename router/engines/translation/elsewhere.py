@@ -50,7 +50,7 @@ async def embed(attempt: Attempt, body: Json) -> Json:
     return reply
 
 
-async def stream(attempt: Attempt, body: Json) -> AsyncGenerator[list[Json], None]:
+async def stream(attempt: Attempt, body: Json) -> AsyncGenerator[list[Json]]:
     async with _calling(attempt) as target, aclosing(await litellm.acompletion(**body, **target)) as chunks:
         async for chunk in chunks:
             yield [_metered(attempt, chunk)]

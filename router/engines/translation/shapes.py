@@ -1,14 +1,14 @@
 """What the two halves of a translation hand each other: plain JSON in the Chat format."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from msgspec import json
 
 from router.engines.history import SIGNATURE_IN_ID
 from router.types import Offer
 
-Json: TypeAlias = dict[str, Any]
-Slot: TypeAlias = tuple[Json, str]
+type Json = dict[str, Any]
+type Slot = tuple[Json, str]
 """Where a streamed event keeps its piece of text: the object, and the field."""
 
 

@@ -73,7 +73,7 @@ class Translator:
         self._pairs.add(pair)
         return first or sum(map(len, attempt.request.fields.values())) > _LARGE_REQUEST_BYTES
 
-    async def _events(self, provider: Provider, body: Json, answer: Answer) -> AsyncGenerator[bytes, None]:
+    async def _events(self, provider: Provider, body: Json, answer: Answer) -> AsyncGenerator[bytes]:
         """First an empty piece, once content is here. A generator cleans up only if it has started."""
         attempt = provider.attempt
         direct = not isinstance(provider, elsewhere.Elsewhere)
@@ -94,7 +94,7 @@ class Translator:
                         yield events
             yield answer.end()
 
-    async def _batches(self, provider: Provider, body: Json) -> AsyncGenerator[list[Json], None]:
+    async def _batches(self, provider: Provider, body: Json) -> AsyncGenerator[list[Json]]:
         """The provider's events, as many at a time as arrived together."""
         boundary = DIALECTS[provider.format].meter_type.boundary
         reply = await self._send(provider, body)

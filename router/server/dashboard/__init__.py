@@ -84,7 +84,7 @@ class _Dashboard:
         self._reader.shutdown(wait=False, cancel_futures=True)
 
     @cached_property
-    def _slow_views(self) -> "SlowViews":
+    def _slow_views(self) -> SlowViews:
         from router.server.dashboard.views import SlowViews
 
         return SlowViews()

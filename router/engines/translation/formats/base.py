@@ -80,7 +80,7 @@ class Feed:
         self._chunks: deque[Any] = deque()
         self._ended = False
 
-    def __iter__(self) -> "Feed":
+    def __iter__(self) -> Feed:
         return self
 
     def __next__(self) -> Any:
