@@ -16,6 +16,7 @@ from router.config.settings import load_settings, settings_file
 from router.decide.roster import Roster, described
 from router.errors import SettingsError
 from router.types import Offer
+lazy from router.engines.ollama import survey
 
 SURVEY_WHEN_READY, SURVEY_WHEN_MISSING = 15.0, 2.0
 """Seconds between looks at an Ollama."""
@@ -80,8 +81,6 @@ class Lineup:
         found = {}
         for name, engine in engines.items():
             if engine.engine.provider == OLLAMA:
-                from router.engines.ollama import survey
-
                 offer, others, pullable = survey(
                     described(engine, engine.model, prices), context=engine.context
                 )

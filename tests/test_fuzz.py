@@ -133,6 +133,7 @@ REPLIES = {
 
 BYTES = {"@bad": b'"\xff"', "@huge": b"1e999", "@long": b"9" * 5000, "@deep": b"[" * 900 + b"]" * 900}
 """Values that `json.dumps` cannot write."""
+BYTES["@deeper"] = b'{"a":' * 5000 + b"1" + b"}" * 5000
 ODD = [None, True, False, 0, -1, 1, 1.5, 10**9, 2**63, 10**30, "", "7", "NaN", "\ud83d", "\0", [], {}, *BYTES]
 NOISE = [b"", b"\n", b"\r\n", b"\n\n", b"\r", b"{", b"}", b'"', b"\\", b"\xff", b"data:", b"data: [DONE]\n\n"]
 NOISE += [b": ping\n\n", b'data: {"error": {"message": "no"}}\n\n']

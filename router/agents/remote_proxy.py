@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote, urlsplit
+lazy from http.client import HTTPException, HTTPResponse
+lazy from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request
 
 import msgspec
 
@@ -17,10 +19,6 @@ from router.errors import (
     Unauthorized,
 )
 from router.types import DOLLAR, Caller, Secret
-
-if TYPE_CHECKING:
-    from http.client import HTTPResponse
-    from urllib.request import OpenerDirector
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 TIMEOUT = 660.0
@@ -71,9 +69,6 @@ class RemoteProxy:
 
     @contextmanager
     def open(self, method: str, path: str, body: object, caller: Caller | None) -> Iterator[HTTPResponse]:
-        from http.client import HTTPException
-        from urllib.request import Request
-
         data = None if body is None else msgspec.json.encode(body)
         request = Request(self.url + path, data, self._headers | _headers_of(caller), method=method)
         reply = None
@@ -97,8 +92,6 @@ class RemoteProxy:
 
     def _opener(self) -> OpenerDirector:
         """It follows no redirect, so the key goes nowhere else."""
-        from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler
-
         opener, url = OpenerDirector(), urlsplit(self.url)
         opener.add_handler(HTTPHandler())
         if url.scheme == "https":

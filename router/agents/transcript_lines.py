@@ -14,6 +14,7 @@ from msgspec import Meta, Struct
 
 from router.errors import BadRequest
 from router.types import Billing, Micros, Reading, Usage
+lazy from router.dialects.messages_meter import MessagesMeter
 
 TAIL_BYTES = 16 * 2**20
 """How far back the latest reply is looked for."""
@@ -146,9 +147,6 @@ def _message(line: _Line, payers: Payers) -> Message | None:
         payers.upcoming = billing_of(line.credential)
     if line.type != "assistant" or not isinstance(reply, _Reply) or reply.model == _NO_MODEL:
         return None
-    # Imported late, so that a hook with nothing new to book does not pay for it.
-    from router.dialects.messages_meter import MessagesMeter
-
     reading = Reading()
     MessagesMeter(reading).read_body(msgspec.json.encode(reply))
     if not (reply.id and reply.model and reading.usage):

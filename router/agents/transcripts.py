@@ -17,6 +17,7 @@ from router.config.settings import Settings
 from router.errors import SettingsError
 from router.store.ledger import open_ledger
 from router.types import Billing, Call, Micros, Outcome
+lazy from router.agents.transcript_totals import unlisted
 
 ID_PREFIX = "claude_"
 UNLISTED_CLAUDE = "claude-code"
@@ -54,8 +55,6 @@ def transcript_calls(
 
 def unlisted_usage(transcript: Path, offset: int, settings: Settings) -> Iterator[Message]:
     """What only the totals from `offset` on hold, such as compaction, unless a proxy may have booked it."""
-    from router.agents.transcript_totals import unlisted
-
     files = transcript_files(transcript)
     replies = fullest(m for file in files for m in read_messages(file, Place(), Payers(), warn=False))
     for message, began, direct in unlisted(transcript, replies, offset):

@@ -8,6 +8,8 @@ from functools import partial
 from typing import NamedTuple
 
 import msgspec
+lazy import requests
+lazy from apprise import Apprise, NotifyFormat, NotifyType
 
 from router.config.settings import AlertSettings
 from router.types import Event
@@ -47,8 +49,6 @@ def channels(settings: AlertSettings) -> list[Channel]:
 
 
 def _post(url: str, event: Event) -> None:
-    import requests
-
     try:
         # A redirect would turn the POST into an empty GET, which then looks like success.
         with requests.post(
@@ -74,8 +74,6 @@ def _post(url: str, event: Event) -> None:
 
 
 def _notify(url: str, event: Event) -> None:
-    from apprise import Apprise, NotifyFormat, NotifyType
-
     # Apprise's own log lines quote URLs.
     logging.getLogger("apprise").setLevel(logging.CRITICAL + 1)
     service = Apprise()

@@ -5,7 +5,8 @@ import weakref
 from collections.abc import Mapping
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
+from typing import Any, Literal, Self, Unpack, overload
+lazy import asyncio
 
 from router.api.options import (
     Labels,
@@ -29,9 +30,11 @@ from router.lineup import Lineup
 from router.reports.totals import DIMENSIONS, Dimension
 from router.store.calls import call_json
 from router.types import Caller, TaskType, Usage
-
-if TYPE_CHECKING:
-    from router.decide.ticket import Ticket
+lazy from router.decide.admission import preview
+lazy from router.decide.ticket import Ticket, decision_json, open_ticket
+lazy from router.reports.importing import finish_imports
+lazy from router.reports.queries import select
+lazy from router.reports.report import report_json, report_of
 
 __all__ = ["AsyncStream", "Router", "Stream"]
 
@@ -58,9 +61,6 @@ class Router:
 
     def route(self, task: Prompt, **options: Unpack[Options]) -> Decision:
         """Where `complete` would send this. Nothing is sent or spent."""
-        from router.decide.admission import preview
-        from router.decide.ticket import decision_json
-
         ticket = self._ticket(task, options)
         with self._resources.books() as books:
             decision = books.look(lambda: preview(books, self._resources.lineup.roster, ticket))
@@ -100,10 +100,6 @@ class Router:
 
     def usage(self, days: int = 7, *, by: Dimension = "engine", **labels: Unpack[Labels]) -> Report:
         """The last `days` local days, today included. Only the labels given here narrow it."""
-        from router.reports.importing import finish_imports
-        from router.reports.queries import select
-        from router.reports.report import report_json, report_of
-
         if type(days) is not int or not 1 <= days <= MOST_DAYS:
             raise BadRequest(f"days: give a whole number from 1 to {MOST_DAYS:,}")
         dimension, wanted = chosen("by", by, DIMENSIONS), caller_of(given(labels, Labels)).labels
@@ -154,8 +150,6 @@ class Router:
     ) -> Completion | AsyncStream:
         """As `complete`, without blocking the event loop."""
         if not self._resources.is_running:
-            import asyncio
-
             await asyncio.to_thread(_load_the_request_path)
         answer = AsyncStream(self._ticket(prompt, options, stream), plain_text(prompt, options), self)
         self._resources.start(answer._errand)
@@ -176,16 +170,12 @@ class Router:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        import asyncio
-
         await asyncio.to_thread(self.close)
 
     def _caller(self, terms: Mapping[str, Any]) -> Caller:
         return caller_of({**self._terms, **terms}, os.environ.get("ROUTER_API_KEY", ""))
 
     def _ticket(self, prompt: Prompt, options: Mapping[str, Any], stream: bool = False) -> Ticket:
-        from router.decide.ticket import open_ticket
-
         options = given(options, Options)
         return open_ticket(request_of(prompt, options, stream=bool(stream)), self._caller(options))
 

@@ -5,7 +5,6 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from router.booking import Books
@@ -14,10 +13,8 @@ from router.errors import RouterError
 from router.lineup import Lineup
 from router.store.ledger import open_ledger
 from router.types import Event
-
-if TYPE_CHECKING:
-    from router.alerts import Courier
-    from router.api.background import Background, Errand
+lazy from router.alerts import Courier
+lazy from router.api.background import Background, Errand
 
 _LAST_THREAD = "router-exit"
 
@@ -49,8 +46,6 @@ class Resources:
             yield self._books
 
     def start(self, errand: Errand) -> None:
-        from router.api.background import Background
-
         _process.check()
         with self._background_lock:
             if self._background is None:
@@ -85,8 +80,6 @@ class Resources:
             yield idle
 
     def _deliver(self, event: Event) -> None:
-        from router.alerts import Courier
-
         _process.close_at_the_end()
         alerts = self._books.settings.alerts
         if not self._couriers or self._couriers[-1][0] != alerts:

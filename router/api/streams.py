@@ -4,13 +4,13 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Self
+from typing import Self
+lazy import asyncio
 
 from router.api.results import Completion, Decision
 from router.errors import RouterError
-
-if TYPE_CHECKING:
-    from router.decide.ticket import Ticket
+lazy from router.api.exchange import Exchange
+lazy from router.decide.ticket import Ticket, decision_json
 
 
 class _Stream:
@@ -19,8 +19,6 @@ class _Stream:
     def __init__(
         self, ticket: Ticket, plain: str | None, owner: object, put: Callable[[str | None], object]
     ) -> None:
-        from router.api.exchange import Exchange
-
         self._ticket = ticket
         self._owner = owner  # A Router that is collected stops its calls.
         self._exchange = Exchange(ticket, plain, put)
@@ -32,8 +30,6 @@ class _Stream:
     @property
     def decision(self) -> Decision:
         """Who is answering, and why."""
-        from router.decide.ticket import decision_json
-
         assert self._exchange.answer
         return Decision._of(decision_json(self._ticket, self._exchange.answer.decision))
 
@@ -88,8 +84,6 @@ class AsyncStream(_Stream):
     """As `Stream`, with `async for` and `async with`."""
 
     def __init__(self, ticket: Ticket, plain: str | None, owner: object) -> None:
-        import asyncio
-
         loop = asyncio.get_running_loop()
         pieces: asyncio.Queue[str | None] = asyncio.Queue()
 
@@ -115,8 +109,6 @@ class AsyncStream(_Stream):
 
     async def aclose(self) -> None:
         """Stops the call, and returns once it is booked."""
-        import asyncio
-
         self._over = True
         self._errand.stop()
         with suppress(RouterError):

@@ -17,6 +17,7 @@ from router.errors import LedgerError
 from router.store.events import Entry
 from router.store.ledger import Ledger, open_ledger
 from router.types import Call, Caller, Event, Labels, PlanWindow
+lazy from router.alerts import Courier
 
 
 class Books:
@@ -174,8 +175,6 @@ def open_books(settings: Settings) -> Iterator[Books]:
             yield Books(ledger, settings, due.append)
     finally:
         if due:
-            from router.alerts import Courier
-
             with closing(Courier(settings.alerts)) as courier:
                 for event in due:
                     courier.send(event)

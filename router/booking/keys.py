@@ -3,6 +3,7 @@
 import os
 from functools import lru_cache
 from zoneinfo import ZoneInfo
+lazy from hashlib import sha256
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -76,8 +77,6 @@ def _rate(rate: Rate) -> Budget:
 
 def digest_of(secret: bytes) -> str:
     """A secret is 192 random bits, so a slow hash would add nothing."""
-    from hashlib import sha256
-
     return sha256(secret).hexdigest()
 
 

@@ -1,6 +1,8 @@
 """`route advise`."""
 
 import click
+lazy from rich.console import Group
+lazy from rich.text import Text
 
 from router.booking import open_books
 from router.cli.import_ import finish_stopped_imports
@@ -8,6 +10,10 @@ from router.cli.options import common, labelled, print_json
 from router.cli.periods import parse_days
 from router.config.settings import load_settings
 from router.types import Labels
+lazy from router.cli.report_texts import cents, printable
+lazy from router.cli.terminal import console, plain_table
+lazy from router.reports import advice
+lazy from router.reports.queries import select
 
 
 @click.command()
@@ -16,9 +22,6 @@ from router.types import Labels
 @common
 def advise(days: int, labels: Labels, as_json: bool) -> None:
     """Find savings in the last DAYS days (30 if not given), each with dollars a month and what to change."""
-    from router.reports import advice
-    from router.reports.queries import select
-
     settings = load_settings()
     with open_books(settings) as books:
         finish_stopped_imports(books)
@@ -27,12 +30,6 @@ def advise(days: int, labels: Labels, as_json: bool) -> None:
     if as_json:
         print_json(advice.advice_json(found))
         return
-
-    from rich.console import Group
-    from rich.text import Text
-
-    from router.cli.report_texts import cents, printable
-    from router.cli.terminal import console, plain_table
 
     table = plain_table(">", "")
     for tip in found.tips:

@@ -19,6 +19,7 @@ from router.errors import BadRequest
 from router.pricing.money import parse_usd
 from router.store.calls import call_json
 from router.types import LABELS, MODES, Caller, Labels
+lazy from router.cli.budget_views import show_log, show_overview, show_waves
 
 _TAKES_AMOUNTS = {"ignore_unknown_options": True}
 """So that -5 is refused as an amount, not as an option."""
@@ -30,8 +31,6 @@ _TAKES_AMOUNTS = {"ignore_unknown_options": True}
 def budget(labels: Labels, as_json: bool) -> None:
     """Show the budgets, or change one. A running proxy obeys at once."""
     if click.get_current_context().invoked_subcommand is None:
-        from router.cli.budget_views import show_overview
-
         show_overview(labels, as_json)
     elif labels != Labels():
         raise click.UsageError("Put the label after the subcommand.")
@@ -142,8 +141,6 @@ def correct(call: str, amount: int, as_json: bool) -> None:
 @common
 def waves(pool: int | None, count: int | None, end: bool, as_json: bool) -> None:
     """Share POOL dollars over COUNT waves, or show the plan."""
-    from router.cli.budget_views import show_waves
-
     if (pool is None) != (count is None) or (end and pool is not None):
         raise click.UsageError(
             "Give both the pool and the number of waves, as in `waves 20 4`, or --end alone."
@@ -168,8 +165,6 @@ def waves(pool: int | None, count: int | None, end: bool, as_json: bool) -> None
 @common
 def log(limit: int, alerts: bool, as_json: bool) -> None:
     """List every change, override and pause."""
-    from router.cli.budget_views import show_log
-
     with open_books(load_settings()) as books, books.reading():
         entries = books.ledger.events.latest(limit, alerts=alerts)
     show_log(entries, as_json)

@@ -1,7 +1,6 @@
 """What the budget commands show."""
 
 import os
-from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import replace
@@ -17,18 +16,14 @@ from router.decide.status import status_json, status_of
 from router.pricing.money import format_usd, to_usd
 from router.store.events import Entry
 from router.types import DAY, Caller, Labels
-
-if TYPE_CHECKING:
-    from router.reports.totals import Breakdown
+lazy from router.cli.status import budgets_view
+lazy from router.reports.queries import select
+lazy from router.reports.report import groups_json
+lazy from router.reports.totals import Breakdown, totals_json
 
 
 def show_overview(labels: Labels, as_json: bool) -> None:
     """The current session is the one named, else this run's, else that of the latest call to have one."""
-    from router.cli.status import budgets_view
-    from router.reports.queries import select
-    from router.reports.report import groups_json
-    from router.reports.totals import totals_json
-
     with open_books(load_settings()) as books:
         with books.reading():
             since = books.ledger.now - DAY

@@ -19,6 +19,8 @@ from router.errors import LedgerError
 from router.lineup import Lineup
 from router.routing.options import Option
 from router.types import Caller
+lazy from router.alerts import Courier
+lazy from router.engines.probe import probe
 
 RETIRES_SOON = timedelta(days=30)
 _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
@@ -83,8 +85,6 @@ def _engine(roster: Roster, configured: EngineSettings, offline: bool) -> Iterat
     listed = None
     asks = not offline and bool(offer.engine.formats) and offer.engine.provider != OLLAMA
     if asks:
-        from router.engines.probe import probe
-
         problem, listed = probe(offer)
         if problem:
             variable = (
@@ -122,8 +122,6 @@ def _lineup(roster: Roster) -> Iterator[Finding]:
 
 
 def _alerts(roster: Roster) -> list[Finding]:
-    from router.alerts import Courier
-
     with closing(Courier(roster.settings.alerts)) as courier:
         results = courier.test()
     return [

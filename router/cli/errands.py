@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 from urllib.parse import unquote
 
 import msgspec
+lazy import uvloop
 
 from router.agents.remote_proxy import RemoteProxy
 from router.booking import open_books
@@ -18,6 +19,8 @@ from router.errors import RouterError
 from router.lineup import Lineup
 from router.pricing.money import format_usd, to_usd
 from router.types import Caller
+lazy from router.gateway import Gateway
+lazy from router.jobs.queue import job_ticket, receipt, submit
 
 Json = dict[str, Any]
 
@@ -58,20 +61,14 @@ class Here:
         return decision_json(ticket, self._preview(ticket), explain=explain)
 
     def defer(self, task: Task) -> Json:
-        from router.jobs.queue import job_ticket, receipt, submit
-
         ticket, roster = job_ticket(task.text, task.model, None, task.caller), self._lineup.roster
         with open_books(roster.settings) as books, books.writing():
             return receipt(books, submit(books, roster, ticket, task.text))
 
     def ask(self, task: Task) -> Json:
-        import uvloop
-
         return uvloop.run(self._ask(self._ticket(task, stream=False)))
 
     def stream(self, task: Task, listener: Listener) -> str | None:
-        import uvloop
-
         return uvloop.run(self._stream(self._ticket(task, stream=True), listener))
 
     def _preview(self, ticket: Ticket) -> Decision:
@@ -87,8 +84,6 @@ class Here:
         return open_ticket(plain_request(task.text, task.model, offer, stream=stream), task.caller)
 
     async def _ask(self, ticket: Ticket) -> Json:
-        from router.gateway import Gateway
-
         async with Gateway(self._lineup) as gateway:
             answer = await gateway.serve(ticket)
         return decision_json(ticket, answer.decision) | {
@@ -98,8 +93,6 @@ class Here:
         }
 
     async def _stream(self, ticket: Ticket, listener: Listener) -> str | None:
-        from router.gateway import Gateway
-
         async with Gateway(self._lineup) as gateway:
             answer = await gateway.serve(ticket)
             try:

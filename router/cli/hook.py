@@ -4,16 +4,13 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from router.agents.hooks.answers import fail, run
 from router.cli.options import common, print_json, refuse_inside_exec
 from router.errors import SettingsError
-
-if TYPE_CHECKING:
-    from router.agents.hooks.install import Outcome
+lazy from router.agents.hooks.install import Outcome, claude_folder, install, uninstall
 
 
 class _Hook(click.Command):
@@ -75,30 +72,24 @@ _settings_option = click.option(
 )
 
 
-@hook.command()
+@hook.command("install")
 @_settings_option
 @common
-def install(file: Path | None, as_json: bool) -> None:
+def install_hooks(file: Path | None, as_json: bool) -> None:
     """Add the hooks, the status line and /budget to Claude Code. Your own settings are kept."""
-    from router.agents.hooks.install import install
-
     _edit(file, lambda path: install(path, os.environ), "The hooks are installed.", as_json)
 
 
-@hook.command()
+@hook.command("uninstall")
 @_settings_option
 @common
-def uninstall(file: Path | None, as_json: bool) -> None:
+def uninstall_hooks(file: Path | None, as_json: bool) -> None:
     """Take out what `install` added, and nothing else."""
-    from router.agents.hooks.install import uninstall
-
     refuse_inside_exec()
     _edit(file, uninstall, "The hooks are out.", as_json)
 
 
 def _edit(file: Path | None, change: Callable[[Path], Outcome], done: str, as_json: bool) -> None:
-    from router.agents.hooks.install import claude_folder
-
     file = (file.expanduser() if file else claude_folder(os.environ) / "settings.json").absolute()
     try:
         changed, notes = change(file)

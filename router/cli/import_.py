@@ -10,7 +10,7 @@ from datetime import tzinfo
 from functools import partial
 from pathlib import Path
 from threading import current_thread, main_thread
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -23,9 +23,11 @@ from router.errors import BadRequest, LedgerError
 from router.pricing.money import format_usd, to_usd
 from router.reports.cells import DateOrder
 from router.types import Billing, Call
-
-if TYPE_CHECKING:
-    from router.reports.importing import Imported
+lazy from router.agents.transcripts import transcript_calls
+lazy from router.reports.importing import Import, Imported, finish_imports
+lazy from router.reports.logs import LogReader
+lazy from router.reports.records import Records
+lazy from router.reports.staging import staged
 
 PROGRESS_SECONDS = 2.0
 _OPENING = 64 * 1024
@@ -52,12 +54,6 @@ def import_(
 
     A file may be JSON Lines or CSV, and - is standard input. Importing twice adds nothing twice.
     """
-    from router.agents.transcripts import transcript_calls
-    from router.reports.importing import Import
-    from router.reports.logs import LogReader
-    from router.reports.records import Records
-    from router.reports.staging import staged
-
     settings, progress = load_settings(), _Progress()
     with open_books(settings) as books, ExitStack() as stack:
         finish_stopped_imports(books)
@@ -90,8 +86,6 @@ def import_(
 
 
 def finish_stopped_imports(books: Books) -> None:
-    from router.reports.importing import finish_imports
-
     finish_imports(books, lambda: click.echo("Finishing an import that was stopped.", err=True))
 
 

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import click
+lazy from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 
 from router.cli.options import common, print_json
 from router.config import matrix, settings
@@ -16,6 +17,7 @@ from router.decide.roster import described
 from router.engines import ollama
 from router.errors import SettingsError
 from router.types import Offer
+lazy from router.cli.terminal import console
 
 
 @click.command()
@@ -66,10 +68,6 @@ def _agrees_to_pull(offer: Offer) -> bool:
 
 
 def _pull(offer: Offer) -> None:
-    from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
-
-    from router.cli.terminal import console
-
     columns = TextColumn(offer.bare_model, markup=False), BarColumn(), DownloadColumn(), TimeRemainingColumn()
     with Progress(*columns, console=console(stderr=True)) as progress:
         task = progress.add_task("", total=None)

@@ -15,6 +15,7 @@ from router.jobs import queue
 from router.jobs.claims import recover
 from router.pricing.money import format_usd
 from router.types import DOLLAR
+lazy from router.cli.terminal import console, plain_table
 
 
 def no_proxy_note() -> str:
@@ -112,8 +113,6 @@ def cancel(job_id: str, as_json: bool) -> None:
 
 
 def _print_table(listed: list[dict[str, Any]]) -> None:
-    from router.cli.terminal import console, plain_table
-
     table = plain_table("Job", "Status", "Engine", ">Cost", "Task")
     table.columns[0].no_wrap = True
     for job in listed:

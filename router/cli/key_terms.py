@@ -17,6 +17,7 @@ from router.config.settings import Settings
 from router.errors import BadRequest
 from router.pricing.money import parse_count, parse_usd
 from router.types import MINUTE, Micros
+lazy from router.reports.cells import read_time
 
 Typed = dict[str, Any]
 """The options by name. Each is None, or empty, if it was not given."""
@@ -103,8 +104,6 @@ def _engines(text: str, settings: Settings) -> frozenset[str]:
 
 
 def _expiry(text: str, now: Micros) -> Micros:
-    from router.reports.cells import read_time
-
     with suppress(ValueError):
         return now + parse_duration(text)
     try:

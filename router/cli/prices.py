@@ -17,6 +17,7 @@ from router.pricing.tariff import FREE, Attos, Rates, Tariff
 from router.reports import price_table
 from router.reports.price_table import Listing
 from router.types import Micros
+lazy from router.cli.terminal import console, plain_table
 
 _CLASSES = Rates._fields[:5]
 _HEADINGS = (">\nInput", ">\nOutput", ">Cache\nread", ">Cache\nwrite", ">Long\nwrite")
@@ -104,8 +105,6 @@ def _source(tariff: Tariff) -> str:
 
 
 def _show_rates(listings: list[Listing], now: Micros, *, detailed: bool) -> None:
-    from router.cli.terminal import console, plain_table
-
     table = plain_table("\nEngine", "\nModel", *_HEADINGS, "\nSource")
     for engine, model, tariff, _ in listings:
         cells = _cells(_usual(tariff, now), tariff) if tariff and tariff is not FREE else ["-"] * 5

@@ -4,6 +4,7 @@ import sys
 from io import TextIOWrapper
 
 import click
+lazy from msgspec.structs import replace
 
 from router.booking import open_books
 from router.cli.import_ import finish_stopped_imports
@@ -16,6 +17,11 @@ from router.config.settings import load_settings
 from router.decide.status import status_json, status_of
 from router.reports.totals import DIMENSIONS, TIMES, Dimension
 from router.types import Caller, Labels
+lazy from router.cli.report_texts import markdown, write_csv
+lazy from router.cli.report_views import show_report
+lazy from router.reports.queries import select
+lazy from router.reports.report import report_json, report_of
+lazy from router.reports.session import full_id, session_json, session_of
 
 USUAL_DAYS = 7
 TABLE_ROWS, MOST_ROWS = 20, 1000
@@ -63,12 +69,6 @@ def report(
 
     With --session it shows that whole session, by agent and wave. The start of its id is enough.
     """
-    from msgspec.structs import replace
-
-    from router.reports.queries import select
-    from router.reports.report import report_json, report_of
-    from router.reports.session import full_id, session_json, session_of
-
     form, settings, zone = "json" if as_json else form, load_settings(), local_zone()
     if top is None:
         top = 0 if by in TIMES else MOST_ROWS if form in ("csv", "json") else TABLE_ROWS
@@ -98,14 +98,8 @@ def report(
             more["session"] = {**session_json(session), "budgets": status_json(status)["budgets"]}
         print_json({**report_json(result), **more})
     elif form == "csv":
-        from router.cli.report_texts import write_csv
-
         write_csv(result)
     elif form == "table":
-        from router.cli.report_views import show_report
-
         show_report(result, labels, session, status)
     else:
-        from router.cli.report_texts import markdown
-
         click.echo("\n".join(markdown(result, labels, session, status)))

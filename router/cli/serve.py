@@ -3,6 +3,7 @@
 import os
 
 import click
+lazy import uvloop
 
 from router.booking import open_books
 from router.booking.wording import fullness
@@ -13,6 +14,8 @@ from router.decide.roster import Roster
 from router.decide.status import Status, caps_spending, status_of
 from router.lineup import Lineup
 from router.types import Caller
+lazy from router.server import address_of, listen, serve_until_signalled
+lazy from router.server.workers import supervise
 
 MOST_WORKERS = 64
 
@@ -35,10 +38,6 @@ def serve(host: str, port: int, workers: int, as_json: bool) -> None:
 
     It prints a line of JSON for each call. Ctrl-C or SIGTERM lets the calls in flight finish.
     """
-    import uvloop
-
-    from router.server import address_of, listen, serve_until_signalled
-
     lineup = Lineup()
     settings = lineup.roster.settings
     key = proxy_key(settings.home, os.environ)
@@ -59,8 +58,6 @@ def serve(host: str, port: int, workers: int, as_json: bool) -> None:
         if workers == 1:
             uvloop.run(serve_until_signalled(lineup, listener, key, greet))
         else:
-            from router.server.workers import supervise
-
             supervise(workers, listener, key, greet)
 
 

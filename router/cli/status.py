@@ -1,9 +1,10 @@
 """`route status`."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import click
+lazy from rich.console import Group, RenderableType
+lazy from rich.text import Text
 
 from router.booking import open_books
 from router.booking.wording import fullness, percent_text, used_of_limit
@@ -15,10 +16,9 @@ from router.config.settings import load_settings
 from router.decide.status import Outlook, Status, status_json, status_of
 from router.pricing.money import format_usd
 from router.types import Caller, Labels, Micros
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
-    from rich.text import Text
+lazy from router.cli.import_ import finish_stopped_imports
+lazy from router.cli.terminal import bar, console, plain_table
+lazy from router.cli.watch import watch as keep_watching
 
 _SOURCES = {
     "file": "from the settings file",
@@ -41,26 +41,18 @@ def status(watch: bool, labels: Labels, as_json: bool) -> None:
         with books.reading():
             importing = books.ledger.calls.any_importing()
         if importing:
-            from router.cli.import_ import finish_stopped_imports
-
             finish_stopped_imports(books)
         if watch:
-            from router.cli.watch import watch as keep_watching
-
             keep_watching(books, labels, as_json=as_json)
             return
         current = books.look(lambda: status_of(books, Caller(labels=labels)))
     if as_json:
         print_json(status_json(current))
     else:
-        from router.cli.terminal import console
-
         console().print(status_view(current))
 
 
 def headline(status: Status) -> Text:
-    from rich.text import Text
-
     paused = "  PAUSED" if status.paused_by else ""
     return Text.assemble("Mode: ", (status.steering.mode, "bold"), (paused, "bold red"))
 
@@ -70,11 +62,6 @@ def budget_name(standing: Standing) -> str:
 
 
 def status_view(status: Status) -> RenderableType:
-    from rich.console import Group
-    from rich.text import Text
-
-    from router.cli.terminal import plain_table
-
     costs = plain_table("Last 7 days", ">")
     for name, cost in status.cost_7day.items():
         costs.add_row(
@@ -86,11 +73,6 @@ def status_view(status: Status) -> RenderableType:
 
 
 def budgets_view(status: Status) -> RenderableType:
-    from rich.console import Group
-    from rich.text import Text
-
-    from router.cli.terminal import bar, plain_table
-
     table = plain_table("", "", ">", "")
     for outlook in status.budgets:
         standing = outlook.standing

@@ -14,6 +14,8 @@ from router.config.home import command
 from router.errors import BadRequest, ConfirmationNeeded, TooLarge
 from router.pricing.money import format_usd
 from router.types import DOLLAR, TASK_TYPES, Caller, Labels, TaskType
+lazy from router.cli.explain import print_candidates
+lazy from router.cli.jobs import no_proxy_note
 
 MOST_TASK_BYTES = 32 * 2**20
 _CONFIRM_BY_HEADER = "Send `x-route-confirm: true`"
@@ -111,14 +113,10 @@ def _print_decision(decision: Json) -> None:
     }
     click.echo("\n".join(f"{name:<10} {value}" for name, value in lines.items() if value))
     if "candidates" in decision:
-        from router.cli.explain import print_candidates
-
         print_candidates(decision["candidates"])
 
 
 def _defer(errands: Errands, wanted: Task, as_json: bool) -> None:
-    from router.cli.jobs import no_proxy_note
-
     job = errands.defer(wanted)
     if as_json:
         print_json(job)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from datetime import tzinfo
 from zoneinfo import ZoneInfo, available_timezones
 
+lazy from tzlocal import get_localzone
+
 from router.budget.limits import MEASURES, Budget, Measure
 from router.budget.windows import Calendar, Window, parse_window
 from router.config.document import Value, normal, one_of, parse_flag, suggestion
@@ -29,8 +31,6 @@ def format_amount(measure: Measure, amount: int) -> str:
 
 
 def local_zone() -> tzinfo:
-    from tzlocal import get_localzone
-
     return get_localzone()
 
 

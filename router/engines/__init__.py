@@ -2,14 +2,12 @@
 
 import asyncio
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 from router.engines.attempt import Attempt, Reply
 from router.engines.fitting import is_beyond_chat
 from router.types import Offer, Request
-
-if TYPE_CHECKING:
-    from router.engines.translation.translator import Translator
+lazy from router.engines.relay import Relay
+lazy from router.engines.translation.translator import Translator
 
 __all__ = ["Attempt", "Engines", "Reply"]
 
@@ -18,9 +16,6 @@ class Engines:
     """Make it inside a running event loop."""
 
     def __init__(self) -> None:
-        # Imported here, so that commands which only decide never load aiohttp.
-        from router.engines.relay import Relay
-
         self._relay = Relay()
         self._translator: Translator | None = None
 

@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from typing import Literal, NoReturn
 
+lazy from dateutil import parser
+
 from router.pricing.money import parse_count
 from router.types import DOLLAR, Nanos
 
@@ -90,8 +92,6 @@ def _from_number(number: Decimal) -> datetime:
 
 
 def _spelt_out(text: str, order: DateOrder | None) -> datetime:
-    from dateutil import parser
-
     def offset(name: str | None, seconds: int | None) -> int | None:
         return _refuse(text) if name and seconds is None else seconds
 

@@ -21,6 +21,7 @@ from router.reports.staging import Staged, pack, unpack
 from router.store.calls import new_id
 from router.store.database import Database
 from router.types import MINUTE, Call, Labels, Micros, Nanos
+lazy from router.reports.queries import keep_up
 
 BATCH = 2000
 """Calls in one transaction, which is as long as a running proxy has to wait."""
@@ -78,8 +79,6 @@ class Import:
             self._database.write("UPDATE imports SET whole = 1 WHERE id = ?", (self._id,))
 
     def book(self, progress: Callable[[int], None] = lambda done: None) -> Imported:
-        from router.reports.queries import keep_up  # it loads numpy, which an export does without
-
         result, done = Imported(), 0
         while True:
             with self._books.writing():

@@ -6,8 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
+lazy from importlib.metadata import version
 
 import msgspec
+lazy import requests
 
 from router.config.engines import EngineSettings
 from router.config.home import make_home
@@ -75,8 +77,6 @@ def own_listings(settings: Settings, prices: PriceBook) -> list[Listing]:
 
 
 def origin(prices: PriceBook) -> Origin:
-    from importlib.metadata import version
-
     file = prices.table_file
     if file == bundled_table_file():
         return Origin(f"litellm {version('litellm')}", file.stat().st_mtime_ns // 1000, updated=False)
@@ -173,8 +173,6 @@ def _read(file: Path) -> bytes:
 
 
 def _download(url: str, shown: str) -> bytes:
-    import requests
-
     data = bytearray()
     try:
         with requests.get(url, stream=True, timeout=(10, 30)) as reply:

@@ -45,7 +45,7 @@ class _Sessions(NamedTuple):
     hashes: Numbers
 
 
-_OTHERS = object()
+_OTHERS = sentinel("_OTHERS")
 _Grouping = Dimension | Slices | _Sessions
 
 

@@ -20,6 +20,8 @@ from router.lineup import Lineup
 from router.server.app import make_app
 from router.server.call_log import call_log
 from router.types import Secret
+lazy from router.reports.importing import finish_imports
+lazy from router.reports.queries import keep_up
 
 BACKLOG = 4096
 LONGEST_DRAIN = 900
@@ -106,9 +108,6 @@ async def serve_until_signalled(
 
 def _keep_up_reports(settings: Settings, stopped: threading.Event) -> None:
     while not stopped.wait(KEEP_UP_SECONDS):
-        from router.reports.importing import finish_imports
-        from router.reports.queries import keep_up
-
         with suppress(LedgerError), open_books(settings) as books:
             finish_imports(books)
             keep_up(books.ledger)

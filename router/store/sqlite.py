@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
+lazy from tempfile import NamedTemporaryFile
 
 from router.config.home import make_home
 from router.errors import LedgerError
@@ -50,8 +51,6 @@ class SQLite:
 
     def _create(self) -> None:
         """Made aside and linked into place, since switching to WAL does not wait for other processes."""
-        from tempfile import NamedTemporaryFile
-
         with NamedTemporaryFile(dir=self.file.parent, prefix="new-ledger-") as draft:
             with closing(_open(Path(draft.name))) as connection:
                 _migrate(connection)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -76,6 +76,6 @@ def count_rows(database: Database, table: str) -> int:
 
 
 def _insert(database: Database, table: str, rows: Iterator[Row]) -> None:
-    while batch := list(islice(rows, ROWS_AT_ONCE)):
+    for batch in batched(rows, ROWS_AT_ONCE, strict=False):
         marks = ", ".join("?" * len(batch[0]))
         database.executemany(f"INSERT INTO {table} VALUES ({marks}) ON CONFLICT DO NOTHING", batch)

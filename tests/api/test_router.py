@@ -39,7 +39,7 @@ def assert_declares_its_fields(result):
 
 
 def test_the_public_names():
-    assert dir(package) == [
+    assert package.__all__ == [
         *("AsyncStream", "BadRequest", "BudgetRefusal", "Busy", "Call", "Completion", "ConfirmationNeeded"),
         *("Decision", "EngineFailure", "LedgerError", "NoEngine", "Report", "Router", "RouterError"),
         *("SettingsError", "Status", "Stream"),

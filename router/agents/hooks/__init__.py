@@ -1,1 +1,1 @@
-"""Claude Code's hooks. Each is a new process that has to answer at once, so imports are made late."""
+"""Claude Code's hooks. Each is a new process that has to answer at once, so slow imports are lazy."""

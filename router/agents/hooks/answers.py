@@ -8,6 +8,10 @@ from collections.abc import Mapping
 from router.agents.hooks.events import HookEvent, read_event
 from router.agents.hooks.proxy import proxy_in_use
 from router.errors import BadRequest, RouterError
+lazy from router.agents.hooks.guard import guard
+lazy from router.agents.hooks.record import record
+lazy from router.agents.hooks.views import budget_text, status_line
+lazy from router.store.calls import call_json
 
 FAILED = 1
 """Claude Code shows this failure and carries on. At status 2 it would block the tool, or refuse to stop."""
@@ -38,20 +42,12 @@ def fail(name: str, error: Exception) -> int:
 def _answer(name: str, event: HookEvent, environ: Mapping[str, str], *, as_json: bool) -> object:
     proxy = proxy_in_use(environ, event.session_id)
     if name == "guard":
-        from router.agents.hooks.guard import guard
-
         return guard(event, proxy, environ)
     if name == "record":
-        from router.agents.hooks.record import record
-
         booked = record(event, proxy, environ)
         if not as_json:
             return None
-        from router.store.calls import call_json
-
         return list(map(call_json, booked))
-    from router.agents.hooks.views import budget_text, status_line
-
     if name == "budget":
         return _shown_instead(budget_text(event, proxy, environ))
     if name != "statusline":

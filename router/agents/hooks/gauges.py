@@ -10,6 +10,7 @@ from router.agents.hooks.events import HookEvent
 from router.agents.hooks.proxy import Proxy
 from router.pricing.money import format_usd
 from router.types import DOLLAR, Mode
+lazy from router.agents.hooks.ledger import ledger_status
 
 
 class Gauge(Struct):
@@ -69,7 +70,5 @@ class Gauges(Struct):
 
 def read_gauges(event: HookEvent, proxy: Proxy | None, environ: Mapping[str, str]) -> Gauges:
     if proxy is None:
-        from router.agents.hooks.ledger import ledger_status
-
         return msgspec.convert(ledger_status(event, environ), Gauges, from_attributes=True)
     return proxy.read(Gauges, "GET", f"/v1/budget?payer={proxy.payer}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from itertools import islice
+from itertools import batched
 
 from router.agents.hooks.events import HookEvent
 from router.agents.transcript_lines import Message, latest
@@ -20,6 +20,7 @@ from router.booking.terms import plan_name
 from router.config.settings import Settings, load_settings
 from router.errors import LedgerError, SettingsError
 from router.types import Billing, Call, Caller, Labels, PlanWindow
+lazy from router.decide.status import Outlook, Status, status_json, steering_now
 
 ROWS_PER_TRANSACTION = 500
 """Few enough that a proxy on the same ledger is never kept waiting long."""
@@ -27,8 +28,6 @@ ROWS_PER_TRANSACTION = 500
 
 def ledger_status(event: HookEvent, environ: Mapping[str, str]) -> dict[str, object]:
     """The status's JSON without the slow forecasts, and with the engine that Claude Code stands for."""
-    from router.decide.status import Outlook, Status, status_json, steering_now
-
     settings = load_settings(environ=environ)
     labels = Labels(session=event.session_id, project=project_at(event.cwd))
     said = latest(event.transcript).billing if event.transcript else None
@@ -80,9 +79,8 @@ def book(messages: Iterable[Message], environ: Mapping[str, str]) -> list[Call]:
     settings = load_settings(environ=environ)
     pricing, unpriced = Pricing(settings, _billing(settings, environ), "recorded"), None
     booked: list[Call] = []
-    distinct = fullest(messages)
     with open_books(settings) as books:
-        while batch := list(islice(distinct, ROWS_PER_TRANSACTION)):
+        for batch in batched(fullest(messages), ROWS_PER_TRANSACTION, strict=False):
             calls = []
             for message in batch:
                 try:

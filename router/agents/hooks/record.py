@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from zlib import crc32
+lazy import random
 
 import msgspec
 from msgspec import Struct
@@ -16,6 +17,9 @@ from router.agents.transcript_lines import Message, Payers, Place, has_totals, r
 from router.config.home import home_folder
 from router.errors import BadRequest
 from router.types import Call
+lazy from router.agents.hooks.ledger import book
+lazy from router.agents.transcripts import unlisted_usage
+lazy from router.config.settings import load_settings
 
 FOLDER_NAME = "bookmarks"
 _CHECKED_BYTES = 4096
@@ -46,8 +50,6 @@ def record(event: HookEvent, proxy: Proxy | None, environ: Mapping[str, str]) ->
         for _ in messages:
             pass
     elif first := next(messages, None):
-        from router.agents.hooks.ledger import book
-
         booked = book(chain([first], messages), environ)
     if (after := msgspec.json.encode(bookmark)) != before:
         if not file.exists():
@@ -69,9 +71,6 @@ def _unread(transcript: Path, bookmark: Bookmark, environ: Mapping[str, str] | N
             start = place.offset
             yield from read_messages(file, place, bookmark.payers)
             if environ and file == transcript and has_totals(file, start):
-                from router.agents.transcripts import unlisted_usage
-                from router.config.settings import load_settings
-
                 yield from unlisted_usage(file, start, load_settings(environ=environ))
             bookmark.places[name] = place, _checksum(file, place)
 
@@ -90,8 +89,6 @@ def _read(file: Path) -> Bookmark | None:
 
 def _drop_stale(folder: Path) -> None:
     """Claude Code deletes old transcripts. A few are checked for each new one, which keeps pace with that."""
-    import random
-
     files = list(folder.glob("*.json"))
     for file in random.sample(files, min(len(files), 20)):
         if not ((bookmark := _read(file)) and Path(bookmark.transcript).exists()):

@@ -4,7 +4,6 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from importlib import import_module
-from typing import TYPE_CHECKING
 from zlib import crc32
 
 from aiohttp import web
@@ -16,9 +15,7 @@ from router.server.dashboard.pages import PRIVATE, dashboard_page, sign_in_page
 from router.server.dashboard.sign_ins import LIFETIMES, SignIns, Viewer
 from router.server.visits import Door, Handler, Visit, error_response, json_response
 from router.types import SECOND, Labels
-
-if TYPE_CHECKING:
-    from router.server.dashboard.views import SlowViews
+lazy from router.server.dashboard.views import SlowViews
 
 PERIODS = ("1", "7", "30")
 
@@ -85,8 +82,6 @@ class _Dashboard:
 
     @cached_property
     def _slow_views(self) -> SlowViews:
-        from router.server.dashboard.views import SlowViews
-
         return SlowViews()
 
     async def _follow_link(self, http: web.Request) -> web.Response:
