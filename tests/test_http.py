@@ -168,3 +168,14 @@ def test_a_body_that_cannot_be_decompressed_gets_a_400_and_no_traceback(proxy, c
 def test_a_misspelt_header_is_refused_and_not_ignored(world, proxy, header):
     reply = proxy.chat(headers={header: "1"})
     assert (reply.status_code, "did you mean x-route-" in reply.text, world.calls()) == (400, True, [])
+
+
+@pytest.mark.parametrize(("depth", "status"), [(190, 200), (300, 400)])
+def test_settings_too_deep_to_repeat_in_the_reply_are_refused_before_they_cost(world, proxy, depth, status):
+    schema = {"type": "string"}
+    for _ in range(depth):
+        schema = {"type": "array", "items": schema}
+    tool = {"type": "function", "name": "read", "parameters": {"type": "object", "properties": {"a": schema}}}
+    reply = proxy.http.post("/v1/responses", json={"model": "PNC", "input": "Hi", "tools": [tool]})
+    assert reply.status_code == status, reply.text
+    assert len(world.claude.billed) == (status == 200)

@@ -68,6 +68,16 @@ def starts_with(value: Raw, prefix: bytes) -> bool:
     return bytes(memoryview(value)[: len(prefix)]) == prefix
 
 
+def is_too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(SAFE_DEPTH + 1):
+        holders = [one for one in level if isinstance(one, dict | list)]
+        level = [inner for one in holders for inner in (one.values() if isinstance(one, dict) else one)]
+        if not holders:
+            return False
+    return True
+
+
 def raw(value: object) -> Raw:
     return Raw(encode(value))
 

@@ -93,6 +93,7 @@ def test_the_users_own_budget_command_is_kept_and_not_intercepted(file):
         (b'{"hooks": {"Stop": "say done"}}', "hooks.Stop"),
         (b'{"name": "gr\xfc\xdf"}', "UTF-8"),
         pytest.param(b"[" * 100_000, "nested", id="deep"),
+        pytest.param(b'{"a":' * 201 + b"1" + b"}" * 201, "200 levels", id="past the limit"),
     ],
 )
 def test_settings_that_cannot_be_read_are_refused_and_left_alone(file, content, cause):

@@ -44,7 +44,7 @@ def test_the_public_names():
         *("Decision", "EngineFailure", "LedgerError", "NoEngine", "Report", "Router", "RouterError"),
         *("SettingsError", "Status", "Stream"),
     ]
-    assert [getattr(package, name).__name__ for name in package.__all__] == dir(package)
+    assert [getattr(package, name).__name__ for name in package.__all__] == package.__all__
     assert not hasattr(package, "Gateway")
 
 

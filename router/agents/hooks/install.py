@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 from router.agents.hooks.commands import hook_command, is_ours
 from router.agents.hooks.files import write_whole
 from router.agents.hooks.guard import SUB_AGENT_TOOLS
+from router.dialects.fields import SAFE_DEPTH, is_too_deep
 from router.errors import SettingsError
 
 Json = dict[str, Any]
@@ -149,6 +150,8 @@ def _read(file: Path) -> Json:
         refuse("it is nested too deeply, or holds a number that is too long")
     if not isinstance(settings, dict):
         refuse("the settings must be one JSON object, {...}")
+    if is_too_deep(settings):
+        refuse(f"it is nested past the limit of {SAFE_DEPTH} levels")
     hooks = settings.get("hooks") or {}
     if not isinstance(hooks, dict):
         refuse("`hooks` must be an object, with a list for each event")

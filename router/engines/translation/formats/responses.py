@@ -20,6 +20,7 @@ from litellm.responses.litellm_completion_transformation.transformation import (
 from litellm.types.utils import ModelResponse
 from msgspec import json
 
+from router.dialects.fields import SAFE_DEPTH, is_too_deep
 from router.engines.translation.formats.base import ClientFormat, Feed
 from router.engines.translation.shapes import Json, Slot, Uncarried, compact
 
@@ -91,6 +92,9 @@ class Responses(ClientFormat):
             if member["type"] == "custom"
         }
         self._items, self._request = searched.input, {**body, "tools": tools, "store": False}
+        # The reply repeats these, and would fail on them only once it had been paid for.
+        if is_too_deep(self._request):
+            raise Uncarried(f"settings that are nested past {SAFE_DEPTH} levels")
         # These steps, without litellm's look-ups about the target, which are slow and would ask Ollama.
         messages = Adapter.transform_responses_api_input_to_messages(
             self._items, self._request, replay_reasoning=True, only_since_compaction=True
