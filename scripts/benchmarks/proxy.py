@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import click
 import uvloop
-from aiohttp import ServerDisconnectedError
+from aiohttp import ClientConnectionError
 
 from . import rivals as others
 from .prompts import questions, turns
-from .servers import Stage, engine
+from .servers import Server, Stage, engine
 from .tables import show
 from .traffic import CONNECTIONS, Caller, new_session
 
@@ -148,7 +148,7 @@ async def _sample(callers, samples):
                     caller.first_tokens.clear()
                 try:
                     await caller.run(session, 0)
-                except ServerDisconnectedError:
-                    # It now and then closes a kept connection just as it is used, which loses one sample.
-                    if getattr(caller.server, "name", None) != "LiteLLM proxy":
+                except ClientConnectionError as error:
+                    if not isinstance(server := caller.server, Server):
                         raise
+                    raise click.ClickException(f"{server.name}: {error}\n{server.last_words()}") from None
