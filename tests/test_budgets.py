@@ -1,10 +1,13 @@
 """Kinds and scopes of budget, waves, and what their owner can do to them."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from router.booking import open_books
+from router.config.settings import load_settings
 from router.types import DAY, HOUR
 from tests.simulated import Reply, Tokens
 from tests.world import dollars, eventually
@@ -189,6 +192,18 @@ def test_a_running_proxy_obeys_each_control_at_once_and_each_is_audited(world, a
     world.spend(1000)
     assert (ask(proxy).headers["x-route-engine"], budget(world)["limit"]) == ("PNC", None)
     assert audit(world) == ["set", "override", "correct", "mode", "mode", "reset", "unlimited"]
+
+
+def test_settings_taken_up_within_a_transaction_end_an_earlier_set_in_it(world):
+    world.route("budget", "set", 10)
+    with open_books(load_settings()) as books:
+        assert budget(world)["limit"] == 10
+        time.sleep(0.02)  # A file's time is coarser than the ledger's.
+        world.configure(budgets={"spend": {"usd": 70, "window": "7d"}})
+        with books.writing():
+            books.use(load_settings())
+    world.configure(budgets={})
+    assert budget(world)["limit"] == 50
 
 
 def test_a_later_edit_of_the_files_limit_wins_over_set_in_a_running_proxy(world, proxy):

@@ -45,7 +45,10 @@ class Books:
             if settings is not self._adopted:
                 self._adopt_settings()
             yield
-        self._adopted = settings
+            # A proxy takes up edited settings as one errand among others, which then already act on them.
+            if self.settings is not settings:
+                self._adopt_settings()
+        self._adopted = self.settings
         for event in self._due:
             self._deliver(event)
 
