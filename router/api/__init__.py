@@ -30,6 +30,7 @@ from router.lineup import Lineup
 from router.reports.totals import DIMENSIONS, Dimension
 from router.store.calls import call_json
 from router.types import Caller, TaskType, Usage
+lazy from router.config.weights import load_classifier
 lazy from router.decide.admission import preview
 lazy from router.decide.ticket import Ticket, decision_json, open_ticket
 lazy from router.reports.importing import finish_imports
@@ -187,6 +188,5 @@ def _plain(count: int) -> int:
 
 def _load_the_request_path() -> None:
     import router.api.exchange  # noqa: F401
-    from router.config.weights import load_classifier
 
     load_classifier()

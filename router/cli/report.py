@@ -4,7 +4,7 @@ import sys
 from io import TextIOWrapper
 
 import click
-lazy from msgspec.structs import replace
+from msgspec.structs import replace
 
 from router.booking import open_books
 from router.cli.import_ import finish_stopped_imports

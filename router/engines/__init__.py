@@ -6,7 +6,7 @@ from importlib import import_module
 from router.engines.attempt import Attempt, Reply
 from router.engines.fitting import is_beyond_chat
 from router.types import Offer, Request
-lazy from router.engines.relay import Relay
+lazy from router.engines.relay import Relay  # commands that only decide never load aiohttp
 lazy from router.engines.translation.translator import Translator
 
 __all__ = ["Attempt", "Engines", "Reply"]
@@ -45,6 +45,6 @@ class Engines:
 
     async def _translation(self) -> Translator:
         if self._translator is None:
-            module = await asyncio.to_thread(import_module, "router.engines.translation.translator")
-            self._translator = self._translator or module.Translator(self._relay)
+            await asyncio.to_thread(import_module, "router.engines.translation.translator")
+            self._translator = self._translator or Translator(self._relay)
         return self._translator

@@ -21,7 +21,7 @@ from router.reports.staging import Staged, pack, unpack
 from router.store.calls import new_id
 from router.store.database import Database
 from router.types import MINUTE, Call, Labels, Micros, Nanos
-lazy from router.reports.queries import keep_up
+lazy from router.reports.queries import keep_up  # it loads numpy, which an export does without
 
 BATCH = 2000
 """Calls in one transaction, which is as long as a running proxy has to wait."""

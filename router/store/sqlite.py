@@ -150,7 +150,7 @@ def _identity(file: Path) -> int | None:
 def _open(file: Path) -> sqlite3.Connection:
     connection = sqlite3.connect(file, timeout=PATIENT_SECONDS, isolation_level=None, check_same_thread=False)
     try:
-        # With WAL, this survives a killed process. A power cut may lose the last moments, but no more.
+        # With WAL, this survives a kill. A power cut may lose the last moments, but corrupts nothing.
         connection.execute("PRAGMA synchronous = NORMAL")
         # Deleted prompts and answers must not linger in free pages.
         connection.execute("PRAGMA secure_delete = ON")
