@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from router.booking import open_books
 from router.config.settings import load_settings
 from router.types import DAY, HOUR
 from tests.simulated import Reply, Tokens
@@ -196,7 +195,7 @@ def test_a_running_proxy_obeys_each_control_at_once_and_each_is_audited(world, a
 
 def test_settings_taken_up_within_a_transaction_end_an_earlier_set_in_it(world):
     world.route("budget", "set", 10)
-    with open_books(load_settings()) as books:
+    with world.books() as books:
         assert budget(world)["limit"] == 10
         time.sleep(0.02)  # A file's time is coarser than the ledger's.
         world.configure(budgets={"spend": {"usd": 70, "window": "7d"}})
